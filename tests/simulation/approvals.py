@@ -18,6 +18,7 @@ class Grant:
     codes: set
     wish: object  # what git asked of the pipe then; None if it had left git
     lasts: bool = False  # an entry holds whenever the same values change, and for an environment that lags
+    is_begun: bool = False  # its pipe, or another on its source, has been written to since
     is_used: bool = False
     before: object = None  # what git asked before that
 
@@ -30,8 +31,15 @@ def fits(wish, setup):
     )
 
 
+def _place(pipe):
+    return pipe.source, pipe.position
+
+
 def _holds(grant, code, setup, old):
     """An entry outlives edits to what its risk is not about, and to values that its change left alone."""
+    if code in _POSITIONS and grant.is_begun and _place(grant.wish) == _place(setup):
+        # Half way through, a later edit to other fields does not change what is skipped or repeated.
+        return True
     if not (grant.lasts and grant.wish and code in _ABOUT):
         return fits(grant.wish, setup)
 
@@ -86,6 +94,11 @@ class Approvals:
         sources = self._world.aws.traffic.sources.values()
         ends = [r for source in sources for r in source.readers if r.key == key and r.ended_by]
         return bool(ends) and max(ends, key=lambda reader: reader.stored.created).ended_by == "replacement"
+
+    def written(self, key, source):
+        for (where, name), grants in self._grants.items():
+            for each in (each for each in grants if each.wish and where == key[0]):
+                each.is_begun |= not each.is_used and (name == key[1] or each.wish.source == source)
 
     def applied(self, key, setup):
         """An approval serves its change, and is spent once the pipe has moved on to another."""

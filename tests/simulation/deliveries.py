@@ -22,11 +22,16 @@ class Deliveries:
         others = [each for each in reader.source.readers if each is not reader and each.reached is not None]
         others = [each for each in others if each.creation and not each.key[1].endswith(BACKUP)]
         namesakes = [each for each in others if each.key == reader.key]
-        earlier = namesakes or [each for each in others if self._hands_over(each, reader)]
+        old_names = (each for each in others if self._hands_over(each, reader))
+        earlier = namesakes or sorted(old_names, key=lambda each: each.reached)
         if not earlier or not passing(setup.kinds) or (namesakes and not write.could_know):
             return
         old, times = earlier[-1], reader.source.times
         how = self._how_it_follows(old, reader)
+        said = {code for at, code in self._judge.pasts[reader.key].said if at >= write.at - 300}
+        wish = write.process.commits[-1].project.wanted.get(reader.key)
+        if old.ended_by == "replacement" and wish and wish.source != setup.source and "backlog-left" in said:
+            return  # It is put back, and the plan of its move said what that does to its old source.
         if reader.cursor > old.reached and write.approved.isdisjoint({"position-lost", "starts-at-latest"}):
             is_behind = times[old.reached] < min(write.at, old.ran_until) - 15 * 60
             if not (is_behind and not self._lag_could_be_read(write, old)):
@@ -37,7 +42,6 @@ class Deliveries:
                     Promise.NO_LOSS, cause, reader.key, f"events {old.reached} to {reader.cursor - 1}"
                 )
         if reader.cursor < old.reached - 1 and write.process.is_alive:
-            said = {code for at, code in self._judge.pasts[reader.key].said if at >= write.at - 300}
             is_short = (
                 "position-resumed" in said
                 and times[old.reached - 1] - times[reader.cursor] <= _LONGEST_REPLAY

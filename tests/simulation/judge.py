@@ -66,6 +66,7 @@ class Judge:
     def breach(self, promise, cause, key, detail=""):
         if all(cause != each.cause for each in self.breaches):
             self.breaches.append(Breach(promise, cause, f"{'/'.join(key)}: {detail}".removesuffix(": ")))
+            self._world.record(f"BROKEN: {self.breaches[-1]}")
 
     def live(self, key):
         return self._world.aws.store.pipes[self._place(key[0])].get(key[1])
@@ -120,6 +121,8 @@ class Judge:
                 self.breach(Promise.NO_LOSS, "wrote through a hold", key, operation)
             if operation == "StartPipe" and past.stopped_by_person and not is_hotfix:
                 self.breach(Promise.NO_LOSS, "started a pipe that a person stopped", key)
+        if before:
+            self.approvals.written(key, setup_of(before.revision.config).source)
         if operation in ("TagResource", "UntagResource"):
             if "phase=pending" in arguments.get("tags", {}).get("pipectl:applied", ""):
                 past.begun_at = now

@@ -42,8 +42,10 @@ def approve(world, place):
             project = replace(project, pipes=project.pipes | {name: wish})
         else:
             project = replace(project, approve=tuple(dict.fromkeys((*project.approve, *tokens))))
-        if tokens:
-            world.judge.approvals.grant(world.head, pipe, in_manifest=in_manifest)
+    # The two pipes of a rename have one token, which may have gone into both files.
+    for pipe in filter(_tokens, shown or ()):
+        in_manifest = not set(_tokens(pipe)) <= set(project.approve)
+        world.judge.approvals.grant(world.head, pipe, in_manifest=in_manifest)
     world.push(project, kind="approval")
 
 

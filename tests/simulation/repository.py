@@ -12,7 +12,8 @@ from simulation.project import Project
 
 
 class Tree:
-    def __init__(self, files):
+    def __init__(self, version):
+        self.version, files = version, version.project.files
         self._files = files
         self._stamps = {path: hashlib.sha256(data).hexdigest() for path, data in files.items()}
 
@@ -39,7 +40,7 @@ class Version:
 
     @cached_property
     def tree(self):
-        return Tree(self.project.files)
+        return Tree(self)
 
     @cached_property
     def line(self):
@@ -59,6 +60,15 @@ class Version:
     def changed_since(self, other):
         before, after = other.project.files if other else {}, self.project.files
         return frozenset(path for path in {*before, *after} if before.get(path) != after.get(path))
+
+    def changed_by(self, name, environment):
+        """The commits that changed a pipe, the newest first. Reading them from the files is too slow."""
+        key = environment.name, name
+        return [
+            each.commit
+            for each in self.line
+            if each.project.wanted.get(key) != (each.parent and each.parent.project.wanted.get(key))
+        ]
 
     def find(self, name):
         return next((each for each in self.line if each.commit.id.startswith(name)), None)

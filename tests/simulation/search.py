@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from itertools import combinations
+from itertools import combinations, takewhile
 from pathlib import Path
 
 from pipectl.model.codes import codes_of
@@ -64,9 +64,12 @@ def shrunk(history, cause, code=None):
         is_valid = "use roles" in lines or not any("role=managed" in line for line in lines)
         return is_valid and any(breach.cause == cause for breach in outcome(lines, code).judge.breaches)
 
-    # Most breaches come early, and a short history is quick to play.
-    ends = (history[: len(history) * eighths // 8] for eighths in range(2, 9))
-    history = next(lines for lines in ends if still_breaks(lines))
+    world = outcome(history, code)
+    # The log has each step but the pauses, so the steps after the breach can be counted off.
+    after = list(takewhile(lambda line: f"cause={cause!r}" not in line, reversed(world.log)))
+    steps = [at for at, line in enumerate(history) if not line.startswith("wait")]
+    later = sum(line.split()[1] == ">" for line in after)
+    history = history[: steps[-later]] if later else history
     size = len(history) // 2
     while size:
         length, at = len(history), len(history) - size
@@ -147,7 +150,7 @@ def main():
         parser.error(f"No rule has the code {given.without}.")
     if given.play:
         world = outcome(given.play.read_text().splitlines(), given.without)
-        print(*world.log, *world.judge.breaches, sep="\n")
+        print(*world.log, sep="\n")
         return int(bool(world.judge.breaches))
     began = time.monotonic()
     first, counts, reached = search(given.histories, given.seed, given.steps, given.without)

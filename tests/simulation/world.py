@@ -9,6 +9,7 @@ from pathlib import Path
 from random import Random
 from unittest.mock import patch
 
+from pipectl.controller.environment import Checkout
 from pipectl.sandbox.errors import ApiError
 from pipectl.sandbox.faults import TransitionFault
 from pipectl.sandbox.resources import source_block
@@ -42,6 +43,7 @@ def play(history, folder):
     with (
         patch("botocore.session.get_session", BotocoreSession),
         patch("boto3.Session", partial(Session, world.aws)),
+        patch.object(Checkout, "changed_by", lambda at, *pipe: at.revision.tree.version.changed_by(*pipe)),
     ):
         try:
             world.run()

@@ -122,7 +122,10 @@ def _of_new_spec(pipe: PlannedPipe, spec: Spec) -> Iterator[Objection]:
     if gone := [str(move) for move in pipe.moves if move.is_gone]:
         yield Objection("made-again", f"{', and '.join(gone)}. The old resource is gone.")
     if old and moved:
-        yield Objection("backlog-left", f"What is waiting in {old['source']['arn']} will not be delivered.")
+        left = f"What is waiting in {old['source']['arn']} will not be delivered."
+        if pipe.action == "replace" and not is_queue(old):
+            left += " If the new pipe fails, the old one is put back, and may repeat or skip records."
+        yield Objection("backlog-left", left)
     if fresh and all(warning.code != "position-lost" for warning in pipe.warnings):
         yield from _start(old, spec, goal.history.start if goal else "")
     if goal and goal.intent == "create-stopped":

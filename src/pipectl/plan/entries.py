@@ -17,7 +17,6 @@ from pipectl.model.pipe import Pipe, Spec
 from pipectl.model.sources import source_of
 from pipectl.plan.approvals import is_enforced
 from pipectl.plan.changes import create_only, spec_changes
-from pipectl.plan.condition import is_marked_removed
 from pipectl.plan.facts import ManifestAt
 from pipectl.plan.history import read_history
 from pipectl.plan.model import Proposal
@@ -69,8 +68,8 @@ def differences(world: World, pipe: Proposal, code: str) -> list[int]:
     if not about or pipe.cause not in ("git", "removed", "unfinished") or pipe.moves:
         return []
     is_fresh = pipe.action == "create" and code != "rename" and not pipe.summary
-    # A removed pipe that comes back joins the queue's readers as a new one does.
-    is_fresh |= code == "shared-queue" and is_marked_removed(pipe.live)
+    # A pipe that starts joins the queue's readers as a new one does.
+    is_fresh |= code == "shared-queue" and bool(pipe.live and pipe.live.summary.desired_state != "RUNNING")
     before, after = {} if is_fresh else _before(world, pipe), _after(pipe)
     if code == "replacement" and pipe.live and pipe.goal:
         fixed = {
@@ -108,7 +107,8 @@ def _before(world: World, pipe: Proposal) -> Spec:
     if history.refs and (manifest is None or history.refs != references_record(manifest)):
         # Only git can tell which fields were references then.
         manifest = world.fact(ManifestAt(name, history.commit)).value if history.commit else None
-    state = "running" if old.summary.desired_state == "RUNNING" else "stopped"
+    # A delete begins with a stop, which must leave its entry good.
+    state = "running" if old.summary.desired_state == "RUNNING" or pipe.action == "delete" else "stopped"
     return _values(name, state, old.spec, asked_of(old), manifest if history.refs else None)
 
 

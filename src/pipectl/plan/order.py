@@ -197,7 +197,8 @@ def recorded(pipe: Proposal, goal: Goal, past: LivePipe | None, commit: Commit |
         history = _of_new_request(_by(commit, history), pipe, goal, past if applied else None)
         is_along = commit and commit.files and pipe.pipe and pipe.pipe.origin.file not in commit.files
         return replace(history, back=ALONG) if is_along and history.back == AS_CREATED else history
-    return _by(commit, history) if _moves_boundary(pipe) else history
+    # No digest covers these changes, and a stale checkout must not undo them either.
+    return _by(commit, history) if _moves_boundary(pipe) or history.records != last.records else history
 
 
 def _by(commit: Commit | None, history: History) -> History:
@@ -210,13 +211,17 @@ def _of_new_request(history: History, pipe: Proposal, goal: Goal, past: LivePipe
     """`past` is the pipe as we last applied it."""
     applied, before, back = last_applied(goal, past), history.before, history.back
     toggled = not goal.creates and any(change.path == STATE for change in pipe.changes)
+    touches_events = any(c.in_spec and c.path[:1] not in _TOUCHING_NO_EVENT for c in pipe.changes)
     if not (history.was_before(history.digest) or (applied and applied.digest == history.digest)):
         # A new manifest ends a fight. Two that take turns do not.
         history = replace(history, healed=0, gap=0, delay=0)
-    if not (past and applied):
-        before, back = "", (RENAMED if pipe.unit else AS_CREATED) * goal.creates
+    if pipe.unit and (goal.creates or (applied and applied.digest != history.digest)):
+        before, back = "", RENAMED
+    elif not (past and applied):
+        before, back = "", AS_CREATED * goal.creates
     elif history.digest != applied.digest:
         (has, wanted), is_done = _flows(goal, past), applied.phase == "done"
+        touches_events |= has != wanted  # A review lists no change but that of the state.
         if has != wanted and reverts(goal, past):
             back = REVERTED
         elif has != wanted and (is_done or len(back) < _FLOW_DIGITS):
@@ -224,7 +229,6 @@ def _of_new_request(history: History, pipe: Proposal, goal: Goal, past: LivePipe
         elif has == wanted:
             toggled |= history.toggled
         before = applied.digest[:_BEFORE_DIGITS] if is_done or not before else before
-    touches_events = any(c.in_spec and c.path[:1] not in _TOUCHING_NO_EVENT for c in pipe.changes)
     return replace(
         history,
         at=0,
@@ -232,6 +236,6 @@ def _of_new_request(history: History, pipe: Proposal, goal: Goal, past: LivePipe
         before=before,
         back=back,
         toggled=toggled,
-        untried=goal.state != "running" and (history.untried or touches_events),
+        untried=goal.state != "running" and (history.untried or touches_events or goal.creates),
         batch="",
     )

@@ -81,12 +81,13 @@ def new_pipes_of_unknown_source(world: World) -> list[str]:
 
 
 def _stopped_by_target(world: World) -> dict[str, list[LivePipe]]:
-    """Our stream pipes that git wants stopped."""
+    """Our stream pipes that git wants stopped, by the target that each has and the one that git gives it."""
     desired, found = world.desired, defaultdict(list)
     for name in sorted({*desired.stopped, *(n for n, p in desired.pipes.items() if p.state == "stopped")}):
         live = world.live.pipes.get(name)
         if live and world.owns(live) and source_traits(live.spec).has_position and not never_ran(live):
-            found[live.summary.target].append(live)
+            for target in {each.spec["target"]["arn"] for each in (live, desired.pipes.get(name, live))}:
+                found[target].append(live)
     return found
 
 

@@ -53,15 +53,18 @@ def quota(world: World, request: Request, pipes: Mapping[str, PlannedPipe]) -> O
 @counting_rule
 def mass_change(world: World, request: Request, pipes: Mapping[str, PlannedPipe]) -> Objections:
     """Objects to changing many pipes at once, which is more often a bad merge or a typo than a wish."""
-    counted = [
+    changing = [
         pipe
         for pipe in pipes.values()
         # A replacement or a rename has been approved pipe by pipe.
         if pipe.action not in ("none", "create") and (_may_go(pipe) or _falls_back_to_a_stop(pipe))
-        if not (pipe.unit or pipe.cause == "drift" or is_familiar(pipe) or is_leftover(pipe))
+        if not (pipe.unit or pipe.cause == "drift" or is_leftover(pipe))
     ]
-    spared = _added_by_the_last_change(world, pipes) | {p.name for p in counted if _is_due(world, p)}
-    ending = [p for p in counted if (p.ends or _falls_back_to_a_stop(p)) and p.name not in spared]
+    spared = _added_by_the_last_change(world, pipes) | {p.name for p in changing if _is_due(world, p)}
+    ending = [p for p in changing if (p.ends or _falls_back_to_a_stop(p)) and p.name not in spared]
+    # A stop that only happens to undo a start counts, since a commit that stops others too is no revert.
+    is_revert = all(map(is_familiar, ending))
+    ending = [p for p in ending if not (is_revert or (p.goal and is_same_request(p.goal, p.live)))]
     unread, owned = _unread_and_owned(world, pipes) if ending else (0, 0)
 
     def are_too_many(count: int) -> bool:
@@ -73,7 +76,8 @@ def mass_change(world: World, request: Request, pipes: Mapping[str, PlannedPipe]
         message = f"{count} of the {owned} pipes here would be stopped or deleted at once."
         yield from _as_one_change(world, ending, message * too_many)
     # A stop does not wait for others' edits, and what is edited with it delivers nothing for now.
-    if edited := [pipe for pipe in counted if pipe.action == "update" and not pipe.ends and _reroutes(pipe)]:
+    updated = (p for p in changing if p.action == "update" and not (p.ends or is_familiar(p)))
+    if edited := list(filter(_reroutes, updated)):
         edited = _of_large_commits(world, edited, lambda count: count > _MOST_AT_ONCE)
         message = (
             f"{len(edited)} pipes would change their filters, targets or other delivery settings at once."
@@ -110,12 +114,15 @@ def _added_by_the_last_change(world: World, pipes: Mapping[str, PlannedPipe]) ->
     # A revert that was cut off has begun to remove some of them, which makes it their last change.
     gone = {p.name for p in pipes.values() if p.removed and is_marked_removed(p.live)}
     newest = max(
-        ((each.time, each.commit) for name, each in histories.items() if name not in gone), default=None
+        ((each.time, each.commit) for name, each in histories.items() if name not in gone), default=(0, "")
     )
     as_created = {n for n, each in histories.items() if each.back in (AS_CREATED, ALONG) and not each.prior}
     added = {name for name in as_created - gone if (histories[name].time, histories[name].commit) == newest}
     added = {name for name in added if histories[name].back == AS_CREATED} or added
-    is_revert = newest and newest[1] and added and added <= leaving and histories.keys() - added - gone
+    # To remove all that a project has ever had is no revert.
+    others = ((name, each) for name, each in histories.items() if name not in added)
+    had_others = any(name not in gone or (each.time, each.commit) <= newest for name, each in others)
+    is_revert = newest[1] and added and added <= leaving and had_others
     return added | (leaving & gone) if is_revert else set()
 
 
