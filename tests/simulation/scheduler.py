@@ -39,10 +39,11 @@ class Scheduler:
         task.process, self._tasks[task] = process, None
         self._set_alarm(task, self.now)
 
-    def block(self, is_over, seconds, *, resting=False):
+    def block(self, is_over, seconds, *, resting=False, changed=None):
         """Parks the calling task until `is_over()`, or for `seconds`.
 
         A resting loop oversleeps while the world is quiet, or most of the run would go into idle passes.
+        With the condition `changed`, `is_over` is not asked until that has been notified.
         """
         task = getcurrent()
         if not task.process.is_alive:
@@ -51,9 +52,15 @@ class Scheduler:
         if resting:
             self._resting[task], due = due, max(due, 2 * self.now - self.last_activity)
         self._set_alarm(task, due)
-        if is_over:
+        if changed:
+            waiting = vars(changed).setdefault("tasks", {})
+            waiting[task] = is_over
+            changed.notify = changed.notify_all = lambda: self._parked.update(waiting)
+        elif is_over:
             self._parked[task] = is_over
         self._main.switch()
+        if changed:
+            del waiting[task]
 
     def stir(self):
         """Something has happened, so the loops that overslept wake when they asked to."""
@@ -138,5 +145,5 @@ class Process(Clock):
     def wait_for(self, changed, is_so, seconds=None):
         end = inf if seconds is None else self.now() + seconds
         while not is_so() and self.now() < end:
-            self._scheduler.block(is_so, max(end - self.now(), 1e-5))
+            self._scheduler.block(is_so, max(end - self.now(), 1e-5), changed=changed)
         return bool(is_so())
