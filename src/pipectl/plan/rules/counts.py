@@ -64,7 +64,7 @@ def mass_change(world: World, request: Request, pipes: Mapping[str, PlannedPipe]
     ending = [p for p in changing if (p.ends or _falls_back_to_a_stop(p)) and p.name not in spared]
     # A stop that only happens to undo a start counts, since a commit that stops others too is no revert.
     is_revert = all(map(is_familiar, ending))
-    ending = [p for p in ending if not (is_revert or (p.goal and is_same_request(p.goal, p.live)))]
+    ending = [p for p in ending if not (is_familiar(p) and (is_revert or _has_begun(p)))]
     unread, owned = _unread_and_owned(world, pipes) if ending else (0, 0)
 
     def are_too_many(count: int) -> bool:
@@ -226,10 +226,13 @@ def _part_in_git(world: World, pipe: PlannedPipe) -> str:
     return digest(name, change, _risks(pipe))[:6]
 
 
+def _has_begun(pipe: PlannedPipe) -> bool:
+    applied = marks.read_applied(pipe.live.tags) if pipe.live else None
+    return bool(pipe.goal and applied and applied.phase != "done" and is_same_request(pipe.goal, pipe.live))
+
+
 def _begun_in(pipe: PlannedPipe) -> str:
-    live, applied = pipe.live, marks.read_applied(pipe.live.tags) if pipe.live else None
-    has_begun = pipe.goal and applied and applied.phase != "done" and is_same_request(pipe.goal, live)
-    return read_history(live.tags).batch if live and has_begun else ""
+    return read_history(pipe.live.tags).batch if pipe.live and _has_begun(pipe) else ""
 
 
 def _part(pipe: PlannedPipe) -> str:
