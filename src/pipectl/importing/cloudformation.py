@@ -3,16 +3,13 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pipectl.importing.found import BadDefinitionError, Found, OldTool, Reading, refuse
 from pipectl.importing.intrinsics import IntrinsicResolver
 from pipectl.importing.request import found_in
 from pipectl.importing.variables import OpenValues, filled_in
 from pipectl.model.paths import texts
-
-if TYPE_CHECKING:
-    from pipectl.importing.stack import DeployedStack
 
 _PIPE = "AWS::Pipes::Pipe"
 
@@ -23,12 +20,10 @@ def long_form(tag: str, value: Any) -> dict[str, Any]:
     return {name if name in ("Ref", "Condition") else f"Fn::{name}": value}
 
 
-def read_template(
-    template: Mapping[str, Any], open_values: OpenValues, stack: "DeployedStack | None"
-) -> Iterator[Reading]:
+def read_template(template: Mapping[str, Any], open_values: OpenValues) -> Iterator[Reading]:
     for logical_id, resource in template["Resources"].items():
         if isinstance(resource, Mapping) and str(resource.get("Type")).lower() == _PIPE.lower():
-            yield partial(_pipe, template, logical_id, open_values, stack)
+            yield partial(_pipe, template, logical_id, open_values)
         elif str(logical_id).startswith("Fn::") and _PIPE in str(resource):
             message = f"the pipes under {logical_id} exist only once CloudFormation has expanded it"
             yield partial(
@@ -36,11 +31,9 @@ def read_template(
             )
 
 
-def _pipe(
-    template: Mapping[str, Any], logical_id: str, open_values: OpenValues, stack: "DeployedStack | None"
-) -> Found | str:
-    path = ("Resources", logical_id)
-    resolver = IntrinsicResolver(template, open_values, logical_id, stack)
+def _pipe(template: Mapping[str, Any], logical_id: str, open_values: OpenValues) -> Found | str:
+    path, stack = ("Resources", logical_id), open_values.stack
+    resolver = IntrinsicResolver(template, open_values, logical_id)
     notes = []
     if (condition := template["Resources"][logical_id].get("Condition")) is not None:
         exists = resolver.condition(condition, (*path, "Condition"))

@@ -72,14 +72,14 @@ def batch_from_files(
     *,
     chosen: bool,
     owner: str,
-    stack: "DeployedStack | None" = None,
+    stack: "DeployedStack | None",
 ) -> ImportBatch:
     """No `names` means all. `chosen` says that the user named the environments."""
     batch = ImportBatch({environment.name: [] for environment in environments})
     for file in files:
         data = sys.stdin.buffer.read(_LARGEST + 1) if file == "-" else file_bytes(Path(file), _LARGEST)
-        open_values = OpenValues.of(file, data, given, _pinned(environments))
-        for result in _results(file, data, open_values, stack):
+        open_values = OpenValues.of(file, data, given, _pinned(environments), stack)
+        for result in _results(file, data, open_values):
             if isinstance(result, Problem):
                 batch.failures.append(str(result))
             elif isinstance(result, str):
@@ -94,9 +94,7 @@ def batch_from_files(
     return batch
 
 
-def _results(
-    file: str, data: bytes, open_values: OpenValues, stack: "DeployedStack | None"
-) -> list[Found | str | Problem]:
+def _results(file: str, data: bytes, open_values: OpenValues) -> list[Found | str | Problem]:
     results: list[Found | str | Problem] = []
     try:
         documents = _documents(file, data)
@@ -104,7 +102,7 @@ def _results(
         _refuse_source_code(file, data)
         raise
     for value, places in documents:
-        for reading in _readings(value, (), open_values, stack):
+        for reading in _readings(value, (), open_values):
             try:
                 results.append(reading())
             except* BadDefinitionError as errors:
@@ -141,20 +139,18 @@ def _documents(file: str, data: bytes) -> list[tuple[Any, Places | None]]:
     ]
 
 
-def _readings(
-    value: Any, path: FieldPath, open_values: OpenValues, stack: "DeployedStack | None"
-) -> Iterator[Reading]:
+def _readings(value: Any, path: FieldPath, open_values: OpenValues) -> Iterator[Reading]:
     if isinstance(value, list):
         for index, item in enumerate(value):
-            yield from _readings(item, (*path, index), open_values, stack)
+            yield from _readings(item, (*path, index), open_values)
     if not isinstance(value, Mapping):
         return
     keys = set(map(folded, value))
     if isinstance(value.get("Resources"), Mapping):
-        yield from read_template(value, open_values, stack)
+        yield from read_template(value, open_values)
     elif "service" in value and value.keys() & {"resources", "plugins"}:
-        yield from read_serverless(value, open_values, stack)
-    elif stack:
+        yield from read_serverless(value, open_values)
+    elif open_values.stack:
         yield partial(refuse, path, "this is not a CloudFormation template", "Leave out --stack.")
     elif "format_version" in value:
         yield from read_terraform(value, open_values)
@@ -168,7 +164,7 @@ def _readings(
     elif "apiversion" not in keys and keys & {"source", "target", "rolearn"}:
         yield partial(_aws_cli_pipe, value, path)
     elif "items" in value:
-        yield from _readings(value["items"], (*path, "items"), open_values, stack)
+        yield from _readings(value["items"], (*path, "items"), open_values)
 
 
 def _aws_cli_pipe(answer: Mapping[str, Any], path: FieldPath) -> Found:

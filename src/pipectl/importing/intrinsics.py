@@ -1,12 +1,12 @@
 """CloudFormation's functions, worked out as far as the template alone allows."""
 
-import json
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from string import Formatter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from pipectl.events.json_values import compact
 from pipectl.importing.found import BadDefinitionError
 from pipectl.importing.namings import NAMINGS, Naming
 from pipectl.importing.variables import (
@@ -14,15 +14,12 @@ from pipectl.importing.variables import (
     filled_in,
     how_to_settle,
     marked,
+    marked_arn,
     spelled_out,
     variables_in,
 )
 from pipectl.manifest.parsing.scalars import plain
 from pipectl.model.paths import FieldPath, format_path, value_at
-
-if TYPE_CHECKING:
-    from pipectl.importing.stack import DeployedStack
-
 
 _BY_NAME = {"dynamodb:table/": "dynamodb", "events:api-destination/": "api-destination"}
 _NO_ARN = {"Url": "a URL", "QueueUrl": "a URL", "Name": "a name", "Id": "an ID"}
@@ -60,15 +57,13 @@ _DEEPEST = 100
 
 
 class IntrinsicResolver:
-    def __init__(
-        self, template: Mapping[str, Any], open_values: OpenValues, pipe: str, stack: "DeployedStack | None"
-    ) -> None:
+    def __init__(self, template: Mapping[str, Any], open_values: OpenValues, pipe: str) -> None:
         """`pipe` is the logical ID of the pipe that is being read."""
         self._template = template
         self._open = open_values
         self._resolved: dict[FieldPath, Any] = {}
         self._depth = 0
-        self._stack = stack
+        self._stack = open_values.stack
         self._properties = ("Resources", pipe, "Properties")
         self._field: FieldPath = ("Name",)  # the pipe's field that is being worked out
         self._is_whole = True  # whether the value at hand is all of that field, and not a piece of its text
@@ -194,7 +189,7 @@ class IntrinsicResolver:
             case "Fn::Join", [str(separator), list(parts)]:
                 return _joined(separator, [_text(part, path) for part in parts], path)
             case "Fn::ToJsonString", value:
-                return json.dumps(plain(value), separators=(",", ":"), ensure_ascii=False)
+                return compact(plain(value))
             case "Fn::Equals", [left, right]:
                 return _text(left, path) == _text(right, path) or waiting or False
             case "Fn::Not", [operand]:
@@ -383,14 +378,7 @@ class IntrinsicResolver:
         if None in parts.values():
             return None
         text = form.format_map({key: _text(part, path) for key, part in parts.items()})
-        if wanted == "Name":
-            return text
-        partition, region, account = (
-            self._ref(f"AWS::{n}", path) for n in ("Partition", "Region", "AccountId")
-        )
-        return (
-            f"arn:{partition}:{naming.service}:{'' if naming.service == 'iam' else region}:{account}:{text}"
-        )
+        return text if wanted == "Name" else marked_arn(naming.service, text)
 
     def _dynamic(self, match: re.Match[str]) -> str:
         if (

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, cast
 
-from pipectl.importing.variables import MARKED, OpenValues, marked, marked_reference, spelled_out
+from pipectl.importing.variables import MARKED, OpenValues, marked_arn, marked_reference, spelled_out
 from pipectl.model.convert import from_request
 from pipectl.model.kinds import KINDS, Stage, kind_of, kinds_for
 from pipectl.model.paths import FieldPath, texts, with_value
@@ -27,7 +27,7 @@ def with_look_ups(request: Mapping[str, Any], open_values: OpenValues) -> tuple[
             continue
         service, _, prefix = (start or f"{(*takes.services, 'any')[0]}:{takes.prefixes[0]}").partition(":")
         resource = prefix + MARKED.sub(r"\1", text) + "/stream/-" * (service == "dynamodb")
-        arn = f"arn:{marked('partition')}:{service}:{marked('region')}:{marked('account')}:{resource}"
+        arn = marked_arn(service, resource)
         if kinds_for(stage, arn) if stage else takes.fits(service, resource):
             edits[path], references[arn] = arn, reference
     # Which parameters a stage keeps depends on its kind.

@@ -48,8 +48,7 @@ def found_in(
     spec, references = with_look_ups(request, open_values) if open_values else (from_request(request), {})
     if parse_arn(spec["source"]["arn"]):
         for finding in check_source(Subject(Pipe("", spec, WholeFile("")), Environment())):
-            if finding.code == "source-unsupported":
-                raise BadDefinitionError((*path, "Source"), finding.message, finding.fix)
+            raise BadDefinitionError((*path, "Source"), finding.message, finding.fix)
     for stage in STAGES:
         fields, kind = spec.get(stage, {}), kind_of(stage, spec)
         blocks = {other.block for other in KINDS[stage]} - {kind and kind.block}

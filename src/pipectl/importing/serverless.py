@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pipectl.importing.cloudformation import read_template
 from pipectl.importing.found import BadDefinitionError, Found, Reading, refuse
@@ -11,15 +11,10 @@ from pipectl.importing.intrinsics import SERVERLESS_FILE
 from pipectl.importing.variables import OpenValues
 from pipectl.model.paths import texts, value_at
 
-if TYPE_CHECKING:
-    from pipectl.importing.stack import DeployedStack
 
-
-def read_serverless(
-    file: Mapping[str, Any], open_values: OpenValues, stack: "DeployedStack | None"
-) -> Iterator[Reading]:
+def read_serverless(file: Mapping[str, Any], open_values: OpenValues) -> Iterator[Reading]:
     if isinstance(value_at(file, ("resources", "Resources")), Mapping):
-        for reading in read_template({**file["resources"], SERVERLESS_FILE: file}, open_values, stack):
+        for reading in read_template({**file["resources"], SERVERLESS_FILE: file}, open_values):
             yield partial(_below_resources, reading)
     for path, plugin in texts({"plugins": file.get("plugins")}):
         if re.search(r"\bpipes?\b", plugin):

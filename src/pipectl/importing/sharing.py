@@ -1,8 +1,9 @@
 """Defaults and imported manifests: finding what all share, and fitting a manifest to those that apply."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from pipectl.manifest.expanding.overrides import entries
 from pipectl.manifest.expanding.variables import PIPE_NAME
 from pipectl.manifest.parsing.scalars import plain
 from pipectl.manifest.schema.definitions import API_VERSION, NEVER_DEFAULTS
@@ -44,14 +45,9 @@ def fitted(document: Document, inherited: Sequence[Document]) -> Document:
     return document
 
 
-def _settings(document: Document) -> Iterator[tuple[FieldPath, Any]]:
-    waiting = [(part, value_at(document, part) or {}) for part in reversed(_PARTS)]
-    while waiting:
-        path, value = waiting.pop()
-        if isinstance(value, Mapping):
-            waiting += [((*path, key), member) for key, member in reversed(list(value.items()))]
-        else:
-            yield path, value
+def _settings(document: Document) -> list[tuple[FieldPath, Any]]:
+    found = (entry for part in _PARTS for entry in entries(value_at(document, part) or {}, part))
+    return [(path, value) for path, value in found if value != {}]
 
 
 def _may_be_default(path: FieldPath) -> bool:

@@ -6,12 +6,15 @@ import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pipectl.manifest.expanding.variables import BUILT_IN
 from pipectl.model.kinds import STAGES
-from pipectl.model.paths import FieldPath
+from pipectl.model.paths import FieldPath, texts
 from pipectl.model.references import Reference
+
+if TYPE_CHECKING:
+    from pipectl.importing.stack import DeployedStack
 
 # A variable travels inside ordinary text between two Unicode noncharacters, so that it stays apart
 # from a `${x}` that the pipe itself holds and that the manifest must escape.
@@ -25,12 +28,14 @@ def marked(name: str) -> str:
     return f"\ufdd0{name}\ufdd1"
 
 
+def marked_arn(service: str, resource: str) -> str:
+    """The ARN of a resource in the pipe's own account and region."""
+    region = "" if service == "iam" else marked("region")
+    return f"arn:{marked('partition')}:{service}:{region}:{marked('account')}:{resource}"
+
+
 def variables_in(value: Any) -> list[str]:
-    if isinstance(value, str):
-        return MARKED.findall(value)
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    return [name for item in value for name in variables_in(item)] if isinstance(value, list) else []
+    return [name for _, text in texts(value) for name in MARKED.findall(text)]
 
 
 def spelled_out(text: str) -> str:
@@ -70,19 +75,27 @@ def with_variable(text: str, word: str, name: str) -> str:
 
 @dataclass
 class OpenValues:
-    """The variables of one file."""
+    """The variables of one file, and what can settle them."""
 
     file: str
     prefix: str  # most templates have a PipeRole, and two of them must not share its variable
     given: Mapping[str, str]
     pinned: Mapping[str, str]  # the account, region and partition, where the project settles them
+    stack: "DeployedStack | None"
     meanings: dict[str, str] = field(default_factory=dict)  # by variable
     # By marked variable: the reference that gives the same, and the start of its ARN, as in "kms:key/".
     look_ups: dict[str, tuple[Reference, str]] = field(default_factory=dict)
     _names: dict[str, str] = field(default_factory=dict)  # by meaning
 
     @classmethod
-    def of(cls, file: str, data: bytes, given: Mapping[str, str], pinned: Mapping[str, str]) -> "OpenValues":
+    def of(
+        cls,
+        file: str,
+        data: bytes,
+        given: Mapping[str, str],
+        pinned: Mapping[str, str],
+        stack: "DeployedStack | None",
+    ) -> "OpenValues":
         path = Path(file)
         stem = path.name.lstrip(".").split(".")[0]
         if file == "-":
@@ -91,7 +104,7 @@ class OpenValues:
             stem = path.resolve().parent.name
         prefix = _identifier(stem, _LONGEST_PREFIX)
         label = "the template" if file == "-" else path.name
-        return cls(label, prefix if prefix[:1].isalpha() else f"_{prefix}", given, pinned)
+        return cls(label, prefix if prefix[:1].isalpha() else f"_{prefix}", given, pinned, stack)
 
     def known(self, name: str) -> str | None:
         return self.given.get(name, self.given.get(self._full_name(name)))

@@ -64,7 +64,7 @@ def _check_template_merge(
     base: dict[str, Any], patch: dict[str, Any], path: FieldPath, problems: ProblemLog
 ) -> None:
     """A patch that only changes values, or that has a null, was written to be merged. Others may not be."""
-    before, after = dict(_entries(base)), dict(_entries(patch))
+    before, after = dict(entries(base)), dict(entries(patch))
     touched = {key[:length] for key in after for length in range(len(key) + 1)}
     kept = [
         key
@@ -79,11 +79,11 @@ def _check_template_merge(
         problems.remark("warning", path, "override-merges-template", message, fix)
 
 
-def _entries(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
+def entries(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
     """Each value that a patch replaces whole, with the way to it."""
     if isinstance(value, dict) and value:
         for key, member in value.items():
-            yield from _entries(member, (*path, key))
+            yield from entries(member, (*path, key))
     else:
         yield path, value
 
