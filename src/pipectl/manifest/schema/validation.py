@@ -1,34 +1,58 @@
-"""A normalised document against its schema. `faults` finds what is wrong, and this module words it.
+"""A normalised document against its schema, with each fault put as a cause and a fix.
 
 Any value may be a credential, so messages repeat few of them.
 """
 
 import re
+import unicodedata
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from jsonschema import ValidationError
+from jsonschema import Draft7Validator, ValidationError, validators
 
 from pipectl.manifest import limits
 from pipectl.manifest.parsing.spelling import spelled
 from pipectl.manifest.problems import ProblemLog, named
 from pipectl.manifest.schema.definitions import MOST_TAGS, Schema, meaning
-from pipectl.manifest.schema.faults import faults_in
 from pipectl.manifest.schema.misplaced import advice_for, kind_in, proper_places
 from pipectl.model.arn import parse_arn
 from pipectl.model.errors import closest, suggestion
 from pipectl.model.kinds import KINDS, STAGES, Kind, Stage
 from pipectl.model.paths import FieldPath, value_at
+from pipectl.model.pipe import RESERVED_TAG_PREFIX
 from pipectl.model.project import PROJECT_FILE
 from pipectl.model.shapes import create_pipe_shape, folded
 
 
 def validate(document: Any, schema: Schema, problems: ProblemLog) -> None:
-    errors = islice(faults_in(document, schema), 4 * limits.PROBLEMS_IN_A_DOCUMENT)
+    errors = islice(_Validator(schema).iter_errors(document), 4 * limits.PROBLEMS_IN_A_DOCUMENT)
     # A misspelt field goes first, so that the field which it stands for is not also called missing.
     for error in sorted(errors, key=lambda error: error.validator != "additionalProperties"):
         _explain(error, document, problems)
 
+
+def _pattern(_: Any, pattern: str, text: Any, schema: Schema) -> Iterator[ValidationError]:
+    """jsonschema's own lets a final line break through, and runs on text that is already too long."""
+    checkable = isinstance(text, str) and len(text) <= schema.get("maxLength", len(text))
+    if checkable and not re.fullmatch(pattern, text, re.ASCII):
+        yield ValidationError("does not match")
+
+
+def _format(_: Any, form: str, text: Any, schema: Schema) -> Iterator[ValidationError]:
+    """Checks a tag's key or value. An error's cause holds the fix."""
+    if form not in ("tag", "tag-key") or not isinstance(text, str):
+        return
+    reserved = [prefix for prefix in ("aws:", RESERVED_TAG_PREFIX) if text.lower().startswith(prefix)]
+    if reserved and form == "tag-key":
+        fix = "Choose another key."
+        yield ValidationError(f"starts with {reserved[0]}, which is reserved", cause=ValueError(fix))
+    elif not all(c in "_.:/=+-@" or unicodedata.category(c)[0] in "LNZ" for c in text):
+        fix = "Use letters, digits, spaces and _.:/=+-@."
+        yield ValidationError("has a character that an AWS tag cannot hold", cause=ValueError(fix))
+
+
+_Validator = validators.extend(Draft7Validator, {"pattern": _pattern, "format": _format})  # type: ignore[no-untyped-call]
 
 _TYPES = {
     "object": ("a mapping", "Indent its fields under it, each as `name: value`."),
@@ -85,8 +109,8 @@ def _fault(keyword: str, value: Any, schema: Any, error: ValidationError) -> tup
     if keyword == "pattern":
         shown = f" ({value})" if value.startswith("arn:") and _SAFE_TO_REPEAT.fullmatch(value) else ""
         return "invalid-value", f"is not in a valid form{shown}", f"It must be {meaning(schema['pattern'])}."
-    if keyword == "format" and error.cause:
-        return "invalid-tag", error.cause.args[0], error.cause.args[1]
+    if keyword == "format":
+        return "invalid-tag", error.message, str(error.cause)
     if keyword in ("minimum", "maximum"):
         span = f"from {schema['minimum']} to {schema['maximum']}" if "maximum" in schema else None
         return (
