@@ -1,1 +1,1 @@
-"""AWS's cross-field rules, lint rules, IAM policies and cost. No I/O."""
+"""AWS's cross-field rules, lint rules, the project's policies, manifests' tests and cost. No I/O."""

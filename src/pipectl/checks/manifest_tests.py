@@ -12,7 +12,7 @@ from pipectl.events.records import Record
 from pipectl.events.samples import file_payload, file_record
 from pipectl.model.errors import PipectlError
 from pipectl.model.pipe import Desired, Pipe, PipeTest
-from pipectl.model.problem import Position, Problem
+from pipectl.model.problem import Position, Problem, errors_in
 from pipectl.model.project import Environment
 from pipectl.model.tree import FileTree
 
@@ -71,9 +71,8 @@ def run_all(environments: Iterable[Desired], tree: FileTree, enrich: Enrich | No
             if pipe.state != "absent":
                 names.add(pipe.name)
                 results += run_tests(pipe, desired.environment, tree, enrich)
-    errors = sorted(problem for problem in problems if problem.severity == "error")
     unused = sorted(problem for problem in problems if problem.code == "unused-test")
-    return Run(results, errors, sorted(names - {result.pipe for result in results}), unused)
+    return Run(results, errors_in(problems), sorted(names - {result.pipe for result in results}), unused)
 
 
 def run_tests(

@@ -17,9 +17,8 @@ from itertools import product
 from typing import Any
 
 from pipectl.events.conformity import Visible, find_clash, names_json_text, visible_at
-from pipectl.events.envelopes import base64_of
 from pipectl.events.filters import Filters
-from pipectl.events.json_values import MISSING, EventError, as_text, compact
+from pipectl.events.json_values import MISSING, EventError, compact
 from pipectl.events.operators import Clause
 from pipectl.events.patterns import Alternative, Field
 from pipectl.events.records import Record, RecordFormat
@@ -72,8 +71,8 @@ def compare_filters(
 
 def encoded(example: Record, record_format: RecordFormat) -> Record:
     """The example as the source would deliver it."""
-    texts = {name: as_text(example[name]) for name in record_format.encoded_fields if name in example}
-    return example | {name: base64_of(t) if record_format.is_base64 else t for name, t in texts.items()}
+    encode = record_format.encode
+    return example | {name: encode(example[name]) for name in record_format.encoded_fields if name in example}
 
 
 class _Values:

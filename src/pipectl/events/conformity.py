@@ -23,7 +23,6 @@ class Flaw:
     """A condition of a filter that does not do what it says, for any record of the source."""
 
     kind: FlawKind
-    field: Field
     path: tuple[str, ...]  # the field's, as far as the step at fault
     cause: str
     fix: str
@@ -152,16 +151,16 @@ def _flaws(fields: Sequence[Field], record_format: RecordFormat) -> Iterator[Fla
         elif field.path == ("body",) and all(map(names_json_text, field.clauses)):
             cause = "a body that is JSON is parsed before it is filtered, and this compares it with text"
             fix = "Write the body's fields as a mapping, as in body: {status: [PAID]}."
-            yield Flaw("value", field, field.path, cause, fix, "never", certain=True)
+            yield Flaw("value", field.path, cause, fix, "never", certain=True)
     if record_format.payload_field == "dynamodb":
         yield from _missing_images(fields)
-    needed = {f.path: f for f in fields if not any(clause.wants_absence for clause in f.clauses)}
+    needed = dict.fromkeys(f.path for f in fields if not any(clause.wants_absence for clause in f.clauses))
     if clash := find_clash(needed, record_format):
         path, cause = clash
         # Kafka and MQ skip the conditions on a payload that has another form, so some records may pass.
         certain = record_format.on_mismatch == "drop" or path[0] not in record_format.encoded_fields
         fix = "Remove one of the two, or make them alternatives with $or."
-        yield Flaw("value", needed[path], path, cause, fix, "never", certain)
+        yield Flaw("value", path, cause, fix, "never", certain)
 
 
 def _no_value(field: Field, visible: Visible, record_format: RecordFormat) -> Flaw:
@@ -188,9 +187,7 @@ def _no_value(field: Field, visible: Visible, record_format: RecordFormat) -> Fl
         kind, cause = "object", f"{name} is an object, and a filter compares only plain values"
         fix = f"Name a value inside it, as in {'.'.join((name, *_way_to_a_value(found)))}."
     effect: Literal["never", "always"] = "always" if any(c.wants_absence for c in field.clauses) else "never"
-    return Flaw(
-        kind, field, path, cause, fix, effect, visible.certain, _dotted_name(field.path, record_format)
-    )
+    return Flaw(kind, path, cause, fix, effect, visible.certain, _dotted_name(field.path, record_format))
 
 
 def _way_to_a_value(schema: Schema) -> Iterator[str]:
@@ -253,7 +250,7 @@ def _wrong_value(field: Field, dead: Sequence[Clause], visible: Visible) -> Flaw
         if first.operand is None:
             fix = "To match a field that is not there, write {exists: false}."
     effect: Literal["never", "partly"] = "never" if len(dead) == len(field.clauses) else "partly"
-    return Flaw(kind, field, field.path, cause, fix, effect, visible.certain)
+    return Flaw(kind, field.path, cause, fix, effect, visible.certain)
 
 
 def _missing_images(fields: Sequence[Field]) -> Iterator[Flaw]:
@@ -266,7 +263,7 @@ def _missing_images(fields: Sequence[Field]) -> Iterator[Flaw]:
         if field:
             cause = f"a record whose eventName is {name} has no {field.path[1]}"
             fix = "An INSERT has only a NewImage, a REMOVE only an OldImage, and both have Keys."
-            yield Flaw("value", field, field.path[:2], cause, fix, "never", certain=True)
+            yield Flaw("value", field.path[:2], cause, fix, "never", certain=True)
 
 
 def _listed(names: Iterable[str], last: str = "or") -> str:

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property, reduce
 from typing import Any
 
-from pipectl.events.envelopes import base64_of
-from pipectl.events.json_values import MISSING, EventError, as_text, compact
+from pipectl.events.json_values import MISSING, EventError, as_text
 from pipectl.events.jsonpath import dynamic_parameters, leaves, parse_json_path, select
 from pipectl.events.patterns import Field, Mismatch, PatternError, compile_pattern
 from pipectl.events.records import Record, RecordFormat, format_of
@@ -47,7 +46,7 @@ class Mask:
         shown: Record = self._knowing([record])(plain)
         for name in self._format.encoded_fields if self._format.is_base64 else ():
             if name in record and not isinstance(plain[name], dict | list):
-                shown[name] = record[name] if shown[name] == plain[name] else base64_of(as_text(shown[name]))
+                shown[name] = record[name] if shown[name] == plain[name] else self._format.encode(shown[name])
         # With a receipt handle, whoever has the right to delete can do so unseen.
         return shown | {"receiptHandle": MASK} if "receiptHandle" in shown else shown
 
@@ -56,8 +55,7 @@ class Mask:
         shown, plain = self.readable(record), self._opened(record)
         for name in self._format.encoded_fields:
             if isinstance(payload := shown.get(name), dict | list):
-                encoded = base64_of(compact(payload)) if self._format.is_base64 else compact(payload)
-                shown[name] = record[name] if payload == plain[name] else encoded
+                shown[name] = record[name] if payload == plain[name] else self._format.encode(payload)
         return shown
 
     def payload(self, record: Record) -> Any:

@@ -88,9 +88,11 @@ class RecordFormat:
         whole = dict(record)
         for name in self.encoded_fields:
             if isinstance(whole.get(name), dict | list):
-                text = as_text(whole[name])
-                whole[name] = envelopes.base64_of(text) if self.is_base64 else text
+                whole[name] = self.encode(whole[name])
         return whole
+
+    def encode(self, payload: Any) -> str:
+        return envelopes.base64_of(as_text(payload)) if self.is_base64 else as_text(payload)
 
     def decode(self, encoded: Any) -> Any:
         """A payload as a filter sees it: parsed JSON, text, or MISSING for bytes that are not UTF-8."""

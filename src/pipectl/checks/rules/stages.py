@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pipectl.checks.finding import Finding, Subject
 from pipectl.model.arn import UNKNOWN_ACCOUNT, UNKNOWN_REGION, Arn, parse_arn
 from pipectl.model.kinds import Stage
-from pipectl.model.paths import FieldPath, format_path, value_at
+from pipectl.model.paths import format_path, value_at
 
 _NO_ARN = Arn("", "", "", "", "")
 _LOG_GROUP = ("logConfiguration", "cloudwatchLogsLogDestination", "logGroupArn")
@@ -28,16 +28,12 @@ _NOT_TARGETS = {
 }
 
 
-def _arn(subject: Subject, stage: Stage) -> Arn:
-    return _arn_at(subject, (stage, "arn"))
-
-
-def _arn_at(subject: Subject, path: FieldPath) -> Arn:
+def _arn_at(subject: Subject, *path: str) -> Arn:
     return parse_arn(value_at(subject.spec, path) or "") or _NO_ARN
 
 
 def check_source(subject: Subject) -> Iterator[Finding]:
-    arn = _arn(subject, "source")
+    arn = _arn_at(subject, "source", "arn")
     is_table = subject.is_a("source", "dynamodb") and "/stream/" not in arn.resource
     if is_table or not subject.kinds["source"]:
         others = (
@@ -58,7 +54,7 @@ def check_enrichment(subject: Subject) -> Iterator[Finding]:
 
 
 def check_target(subject: Subject) -> Iterator[Finding]:
-    arn, place = _arn(subject, "target"), ("target", "arn")
+    arn, place = _arn_at(subject, "target", "arn"), ("target", "arn")
     if arn.service in _NOT_TARGETS:
         what, fix = _NOT_TARGETS[arn.service]
         yield Finding("target-unsupported", place, f"a pipe cannot send to {what}", fix)
@@ -128,7 +124,7 @@ def check_timestream(subject: Subject) -> Iterator[Finding]:
 
 
 def check_regions(subject: Subject) -> Iterator[Finding]:
-    source, target = _arn(subject, "source").region, _arn(subject, "target").region
+    source, target = _arn_at(subject, "source", "arn").region, _arn_at(subject, "target", "arn").region
     home, whose = subject.environment.region, "the pipe"
     if not _is_known(home):
         home, whose = source, "the source"
@@ -141,13 +137,13 @@ def check_regions(subject: Subject) -> Iterator[Finding]:
                 "Write ${region} in the ARN. A rule on an event bus can forward to another region.",
             )
     for path in (_LOG_GROUP, _LOG_STREAM, ("source", "deadLetterConfig", "arn"), ("kmsKeyIdentifier",)):
-        if _differ(region := _arn_at(subject, path).region, home):
+        if _differ(region := _arn_at(subject, *path).region, home):
             message = f"{format_path(path)} is in {region} and {whose} in {home}, so it is likely to fail"
             yield Finding("resource-elsewhere", path, message, "Write ${region} in the ARN.")
 
 
 def check_accounts(subject: Subject) -> Iterator[Finding]:
-    role_account = (parse_arn(subject.spec.get("roleArn", "")) or _NO_ARN).account
+    role_account = _arn_at(subject, "roleArn").account
     if _differ(role_account, subject.environment.account):
         yield Finding(
             "role-in-other-account",
@@ -156,12 +152,12 @@ def check_accounts(subject: Subject) -> Iterator[Finding]:
             "Write ${account} in the ARN: IAM passes a role only within its own account.",
         )
     home = subject.environment.account if _is_known(subject.environment.account) else role_account
-    if _differ(account := _arn_at(subject, _LOG_GROUP).account, home):
+    if _differ(account := _arn_at(subject, *_LOG_GROUP).account, home):
         message = f"the log group is in account {account} and the pipe in {home}, so it is likely to fail"
         yield Finding("resource-elsewhere", _LOG_GROUP, message, "Write ${account} in the ARN.")
     bound: dict[Stage, tuple[str, ...]] = {"source": ("activemq", "rabbitmq"), "target": ("eventbus",)}
     for stage, names in bound.items():
-        if subject.is_a(stage, *names) and _differ(account := _arn(subject, stage).account, home):
+        if subject.is_a(stage, *names) and _differ(account := _arn_at(subject, stage, "arn").account, home):
             what = "an MQ broker" if stage == "source" else "an event bus"
             yield Finding(
                 "cross-account",
