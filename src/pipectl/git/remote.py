@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -92,8 +92,7 @@ class Remote:
         with apart._fetching, apart._explaining():
             self._processes.refuse_if_closed()
             cache = apart._usable_cache()
-            with tempfile.TemporaryDirectory(dir=cache.path, ignore_cleanup_errors=True) as scratch:
-                apart._access = prepare_access(self.settings, Path(scratch))
+            with apart._signed_in(cache):
                 try:
                     apart._download(cache, revision.ref, revision.commit, depth)
                 except (CommandError, TimeoutError):
@@ -121,26 +120,21 @@ class Remote:
         return None
 
     def _verified_tree(self, cache: CacheFolder, commit: str) -> FileTree | None:
-        with tempfile.TemporaryDirectory(dir=cache.path, ignore_cleanup_errors=True) as scratch:
-            try:
-                if self.settings.allowed_signers_file or self.settings.gpg_keys_file:
-                    self._access = prepare_access(self.settings, Path(scratch))
-                    self._verify_signature(cache, commit, Path(scratch))
-                return self._read_revision(cache, commit, (Commit(commit, 0),)).tree
-            except CommandError:
-                raise
-            except GitError:
-                return None
+        try:
+            if self.settings.allowed_signers_file or self.settings.gpg_keys_file:
+                with self._signed_in(cache) as scratch:
+                    self._verify_signature(cache, commit, scratch)
+            return self._read_tree(cache, commit)
+        except CommandError:
+            raise
+        except GitError:
+            return None
 
     def _deepened(self, revision: Revision, depth: int) -> CacheFolder:
         """The cache, with `depth` commits of the ref if they can be fetched."""
         if not (cache := self._cache) or not cache.exists:
             raise GitError("The git cache is gone until the next fetch.")
-        with (
-            contextlib.suppress(CommandError, TimeoutError, OSError),
-            tempfile.TemporaryDirectory(dir=cache.path) as scratch,
-        ):
-            self._access = prepare_access(self.settings, Path(scratch))
+        with contextlib.suppress(CommandError, TimeoutError, OSError), self._signed_in(cache):
             self._git(cache, "fetch", *_FETCH, f"--depth={depth}", "--", self._url, revision.ref)
         return cache
 
@@ -165,8 +159,7 @@ class Remote:
 
     def _fetch(self) -> Revision:
         cache = self._usable_cache()
-        with tempfile.TemporaryDirectory(dir=cache.path, ignore_cleanup_errors=True) as scratch:
-            self._access = prepare_access(self.settings, Path(scratch))
+        with self._signed_in(cache) as scratch:
             ref, target = self._look_up(cache)
             key_files = (self.settings.allowed_signers_file, self.settings.gpg_keys_file)
             keys = [read_setting(file, "file of allowed keys") for file in key_files if file]
@@ -175,10 +168,10 @@ class Remote:
             try:
                 target, commit = self._download(cache, ref, target)
                 if keys:
-                    self._verify_signature(cache, commit, Path(scratch))
+                    self._verify_signature(cache, commit, scratch)
                 if not self._revision or self._revision.commit != commit:
-                    revision = self._read_revision(cache, commit, self._history(cache, ref, commit))
-                    self._revision = replace(revision, ref=ref)
+                    history, tree = self._history(cache, ref, commit), self._read_tree(cache, commit)
+                    self._revision = Revision(commit, history[0].subject, tree, history, ref)
             except (CommandError, OSError):
                 self._discard_cache()
                 raise
@@ -187,6 +180,13 @@ class Remote:
                     cache.measure()
             self._accepted = (target, keys)
             return self._revision
+
+    @contextlib.contextmanager
+    def _signed_in(self, cache: CacheFolder) -> Iterator[Path]:
+        """Gives the private folder that holds the keys until the block ends."""
+        with tempfile.TemporaryDirectory(dir=cache.path, ignore_cleanup_errors=True) as scratch:
+            self._access = prepare_access(self.settings, Path(scratch))
+            yield Path(scratch)
 
     def _usable_cache(self) -> CacheFolder:
         cache = self._cache
@@ -269,7 +269,7 @@ class Remote:
         if not gpg("--list-keys"):
             raise GitError(f"{keys} does not hold GPG public keys.")
 
-    def _read_revision(self, cache: CacheFolder, commit: str, history: tuple[Commit, ...]) -> Revision:
+    def _read_tree(self, cache: CacheFolder, commit: str) -> CommitTree:
         name = f"{commit}:{self.settings.folder}\n"
         check = ("--batch-check=%(objectname) %(objecttype)", "--follow-symlinks")
         answer = self._git(cache, "cat-file", *check, stdin=name)
@@ -286,7 +286,7 @@ class Remote:
             lambda file: self._git(cache, "cat-file", "--batch", "--buffer", stdin=new, to=file)
         )
         cache.copied_tree = tree
-        return Revision(commit, history[0].subject, CommitTree(cache.objects, tree), history)
+        return CommitTree(cache.objects, tree)
 
     def _history(self, cache: CacheFolder, ref: str, commit: str) -> tuple[Commit, ...]:
         """Back to the last revision, if that is near. Only a push of several commits needs a second fetch."""
