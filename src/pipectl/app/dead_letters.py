@@ -69,9 +69,7 @@ class PipeLetters:
             else ""
         )
 
-    def look(
-        self, limit: int, on_progress: Callable[[str], None] = lambda text: None, *, whole: bool = False
-    ) -> DeadLetters:
+    def look(self, limit: int, on_progress: Callable[[str], None], *, whole: bool = False) -> DeadLetters:
         """With `whole`, the messages that are not this pipe's are kept too, and count towards the limit."""
         if harm := self.harm_of_a_look():
             raise PipectlError(f"{harm} pipectl does not read it.")
@@ -133,7 +131,7 @@ class PipeLetters:
         return Letter(message["MessageId"], sent_at, events=(self.judged(record, expires_at),))
 
     def _of_stream(self, messages: Sequence[Message], on_progress: Callable[[str], None]) -> Iterator[Letter]:
-        reader = StreamReader(self.pipe.connection, self.pipe.live.spec, self.pipe.clock)
+        reader = StreamReader(self.pipe.connection, self.pipe.live.spec)
         pointers = [(pointer, m) for m in messages if (pointer := Pointer.parse(m["Body"]))]
         pointers.sort(key=lambda pair: (pair[0].stream, pair[0].shard, pair[0].span[0]))
         size, halted = 0, ""

@@ -56,13 +56,11 @@ def read_ends(account: Account, spec: Spec, now: float, *, queues: bool = True) 
     return health, readings
 
 
-def read_all_ends(
-    connection: Connection, specs: Mapping[str, Spec], now: float, *, queues: bool = True
-) -> dict[str, Health]:
+def read_all_ends(connection: Connection, specs: Mapping[str, Spec], now: float) -> dict[str, Health]:
     """By pipe. Each resource is read once. What cannot be read is in `unread`."""
     account = Account(connection)
     calls = connection.calls(_READS_AT_ONCE)
-    found = calls.map(lambda spec: read_ends(account, spec, now, queues=queues)[0], specs.values())
+    found = calls.map(lambda spec: read_ends(account, spec, now)[0], specs.values())
     return dict(zip(specs, found, strict=True))
 
 

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from pipectl.app.environment import LiveEnvironment
 from pipectl.app.workspace import Workspace, chosen_environments
-from pipectl.aws.connection import Connection
+from pipectl.aws.connection import Connection, connect
 from pipectl.events.envelopes import iso_time
 from pipectl.events.journey import CompiledPipe
 from pipectl.model.clock import Clock
@@ -57,7 +56,7 @@ def open_pipe(workspace: Workspace | None, environments: Sequence[str], name: st
     chosen = chosen_environments(workspace, environments)
     if len(chosen) > 1:
         raise PipectlError(f"Choose one environment with --env: {', '.join(each.name for each in chosen)}.")
-    connection = LiveEnvironment(chosen[0], clock).connection
+    connection = connect(chosen[0], clock)
     if (live := connection.pipes.describe(name)) is None:
         raise no_such_pipe(name, (summary.name for summary in connection.pipes.summaries()))
     return OpenPipe(connection, clock, live, workspace is not None)

@@ -18,7 +18,7 @@ Load = Callable[[Environment], Desired]
 
 def loader(workspace: Workspace | None, names: Collection[str]) -> Load:
     """Gives an environment's manifests, checked for a plan of `names`, or of all. Any thread may call it."""
-    if workspace is None or workspace.fault:
+    if workspace is None:
         return lambda environment: Desired(environment, {})
     return partial(workspace.to_plan, names=names)
 
@@ -30,7 +30,7 @@ def loader_on_second_core(workspace: Workspace | None, names: Collection[str]) -
     Only a fork will do: a new interpreter would import from the current folder, which may be under review.
     """
     here = loader(workspace, names)
-    forked = _fork(workspace, here) if workspace and not workspace.fault else None
+    forked = _fork(workspace, here) if workspace else None
     if forked is None:
         yield here
         return

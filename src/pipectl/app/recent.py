@@ -64,7 +64,7 @@ def judge_recent(
 def read_recent(connection: Connection, spec: Spec, seconds: float, clock: Clock) -> Recent:
     """Raises AwsError, unless some records could be read before it."""
     try:
-        return _read(StreamReader(connection, spec, clock), seconds, clock.now())
+        return _read(StreamReader(connection, spec), seconds, clock.now())
     except AwsError as error:
         raise AwsError(naming_policy(str(error), "--read-only"), error.code) from None
 

@@ -96,7 +96,7 @@ class QueueRedrive(Redrive):
         ]
 
     def run(self, found: DeadLetters, progress: Progress) -> None:
-        for move in self._letters.queue.move_back(min(self._rate, FASTEST_MOVE), self._pipe.clock):
+        for move in self._letters.queue.move_back(min(self._rate, FASTEST_MOVE)):
             progress(move.moved - self.result.delivered)
             self.result.delivered = self.result.deleted = move.moved
         if move.status != "COMPLETED":

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from pipectl.app.selecting import Chosen
 from pipectl.app.validation import sound_pipes
 from pipectl.app.workspace import Workspace
 from pipectl.manifest.rendering.assembling import by_name
@@ -14,7 +15,6 @@ from pipectl.model.errors import PipectlError
 from pipectl.model.paths import format_path
 from pipectl.model.pipe import Desired, Pipe
 from pipectl.model.problem import ProblemsError, errors_in
-from pipectl.model.project import Environment
 
 
 class RenderedPipe(NamedTuple):
@@ -69,10 +69,11 @@ def rendered_pipes(each: Sequence[Desired], names: Mapping[str, Collection[str]]
         yield from (RenderedPipe(here, pipe) for pipe in pipes)
 
 
-def resolved_pipes(
-    workspace: Workspace, environments: Sequence[Environment], names: Collection[str], clock: Clock
-) -> list[Desired]:
-    """Like `sound_pipes`, with the account, the region and the references from AWS. Raises PipectlError."""
+def chosen_pipes(workspace: Workspace, chosen: Chosen, clock: Clock, *, live: bool) -> list[Desired]:
+    """As `sound_pipes`. With `live`, the account, the region and the references come from AWS."""
+    environments, names = chosen.environments, chosen.all_names
+    if not live:
+        return sound_pipes(workspace, environments, names)
     # Imported here, since the offline commands must not wait for boto3.
     from pipectl.app.references import Resolver
     from pipectl.aws.connection import connect

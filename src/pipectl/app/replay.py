@@ -65,7 +65,7 @@ class Replay:
         self._filters_then = Filters(then, pipe.compiled.format) if then else None
         self._sender = Sender(pipe, request.rate, discard=request.discard, sends_guesses=True)
         self._sender.prepare(f"pipectl trace {pipe.typed} --recent 24h --save-events FILE")
-        self._reader = StreamReader(pipe.connection, spec, pipe.clock)
+        self._reader = StreamReader(pipe.connection, spec)
         self._lock, self._stop = threading.Lock(), threading.Event()
         self._shards: list[Shard] = []
         self._to_send: dict[str, tuple[int, int]] = {}  # by shard: how many, and the last one's sequence

@@ -3,7 +3,7 @@
 import os
 import threading
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -34,27 +34,18 @@ _CONFIG = Config(
 _making_clients = threading.Lock()
 
 
+@dataclass(eq=False)
 class Connection:
     """Made by `connect`. Its environment's account and region are known."""
 
-    def __init__(
-        self,
-        session: Any,
-        environment: Environment,
-        caller: str,
-        caller_name: str,
-        pipes: PipesApi,
-        concurrency: int,
-        clock: Clock,
-    ) -> None:
-        self.clock = clock
-        self.environment = environment
-        self.caller = caller  # the ARN that AWS knows us by
-        self.caller_name = caller_name  # the user or session that pipectl started as, before any assumeRole
-        self.pipes = pipes
-        self.concurrency = concurrency
-        self._session = session
-        self._clients: dict[tuple[str, str | None], Any] = {}
+    _session: Any
+    environment: Environment
+    caller: str  # the ARN that AWS knows us by
+    caller_name: str  # the user or session that pipectl started as, before any assumeRole
+    pipes: PipesApi
+    concurrency: int
+    clock: Clock
+    _clients: dict[tuple[str, str | None], Any] = field(default_factory=dict)
 
     def client(self, service: str, region: str | None = None) -> Any:
         """A boto3 client, for the modules of this package. Call it under `translated`."""

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Self
 from pipectl.aws.connection import Connection
 from pipectl.aws.errors import AwsError, translated
 from pipectl.aws.resources import Queue
-from pipectl.model.clock import Clock
 
 Message = dict[str, Any]  # as ReceiveMessage gives it
 
@@ -79,16 +78,16 @@ class DeadLetterQueue:
             names = [url.rpartition("/")[2] for url in pages.search("queueUrls[]") if url]
         return [f"{self.arn.rpartition(':')[0]}:{name}" for name in names]
 
-    def move_back(self, per_second: int, clock: Clock) -> Iterator[MoveTask]:
+    def move_back(self, per_second: int) -> Iterator[MoveTask]:
         """Has SQS return each message to the queue that it came from. Yields the task until it has ended."""
-        move = self._start_move(per_second, clock)
+        move = self._start_move(per_second)
         yield move
         while move.is_running:
-            clock.sleep(_MOVE_POLL_SECONDS)
+            self._connection.clock.sleep(_MOVE_POLL_SECONDS)
             move = self.latest_move() or move._replace(status="no longer listed")
             yield move
 
-    def _start_move(self, per_second: int, clock: Clock) -> MoveTask:
+    def _start_move(self, per_second: int) -> MoveTask:
         """The call is not idempotent, so after a lost answer the list of tasks says if it took effect."""
         before, sqs = self.latest_move(), self._connection.client_without_retries("sqs", timeout=30)
         for _ in range(_MOST_STARTS):
@@ -103,7 +102,7 @@ class DeadLetterQueue:
             for _ in range(_LOOKS_FOR_A_TASK):
                 if (move := self.latest_move()) and not (before and before.started == move.started):
                     return move
-                clock.sleep(_MOVE_POLL_SECONDS)
+                self._connection.clock.sleep(_MOVE_POLL_SECONDS)
             if not failure.temporary:
                 break
         raise failure

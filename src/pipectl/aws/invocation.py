@@ -10,7 +10,7 @@ from pipectl.aws.errors import AwsError, translated
 from pipectl.events.envelopes import Record, record_id, utf8
 from pipectl.events.journey import StageCall, batch_array
 from pipectl.events.json_values import MISSING, json_or_missing
-from pipectl.model.arn import Arn, parse_arn
+from pipectl.model.arn import parse_arn
 from pipectl.model.clock import Clock
 from pipectl.model.kinds import Stage, kind_of
 from pipectl.model.paths import with_value
@@ -62,10 +62,6 @@ class _Batch:
     waits: bool
 
     @property
-    def parsed_arn(self) -> Arn:
-        return Arn(*self.arn.split(":", 5)[1:])
-
-    @property
     def array(self) -> str:
         return batch_array(self.events) or "[]"
 
@@ -114,9 +110,10 @@ class Invoker:
             return self._by_kind[kind.name](batch)
 
     def _queue(self, batch: _Batch) -> Answer:
-        sqs, arn = self._client("sqs"), batch.parsed_arn
+        sqs = self._client("sqs")
         if batch.arn not in self._queue_urls:
-            found = sqs.get_queue_url(QueueName=arn.resource, QueueOwnerAWSAccountId=arn.account)
+            account, name = batch.arn.split(":", 5)[4:]
+            found = sqs.get_queue_url(QueueName=name, QueueOwnerAWSAccountId=account)
             self._queue_urls[batch.arn] = found["QueueUrl"]
         entries = batch.entries(
             "MessageBody", MessageGroupId="messageGroupId", MessageDeduplicationId="messageDeduplicationId"

@@ -1,6 +1,5 @@
 """The Pipes API, in pipectl's values."""
 
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from email.utils import mktime_tz, parsedate_tz
@@ -41,7 +40,7 @@ class PipesApi:
         self._on_request = on_request
         self._pacer = Pacer(clock)
         self._clock_error = 0.0
-        self._closed = threading.Event()
+        self._closed = False
         _in_use.add(self)
 
     def summaries(self) -> Iterator[Summary]:
@@ -79,7 +78,7 @@ class PipesApi:
 
     def close(self) -> None:
         """Makes every later call fail at once."""
-        self._closed.set()
+        self._closed = True
 
     def _read(self, operation: str, arguments: Mapping[str, Any]) -> Any:
         delays, throttles = list(_READ_DELAYS), 0
@@ -117,7 +116,7 @@ class PipesApi:
         return answer
 
     def _check_open(self) -> None:
-        if self._closed.is_set():
+        if self._closed:
             raise AwsError("pipectl is stopping.", CLOSED, temporary=True)
 
 

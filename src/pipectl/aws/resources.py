@@ -28,7 +28,6 @@ _SIGN_IN_METHODS = {
 class Queue(Resource):
     url: str = ""
     messages: int = 0  # with those in flight
-    in_flight: int = 0
     dead_letter_queue: str = ""  # by its redrive policy
 
 
@@ -59,7 +58,6 @@ def _queue(client: Any, arn: Arn) -> Resource:
     return Queue(
         url=url,
         messages=int(queue.get("ApproximateNumberOfMessages", 0)) + in_flight,
-        in_flight=in_flight,
         dead_letter_queue=json.loads(queue.get("RedrivePolicy") or "{}").get("deadLetterTargetArn", ""),
         retention=int(queue.get("MessageRetentionPeriod", 0)) or None,
         key=queue.get("KmsMasterKeyId"),

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, Self
 from pipectl.aws.connection import Connection
 from pipectl.aws.errors import AwsError, translated
 from pipectl.events.envelopes import Record, lowered, origin
-from pipectl.model.clock import Clock
 from pipectl.model.kinds import source_traits
 from pipectl.model.pipe import Spec
 
@@ -115,8 +114,8 @@ class _Pace:
 class StreamReader:
     """Its methods raise AwsError. Threads may share it, if each has shards of its own."""
 
-    def __init__(self, connection: Connection, spec: Spec, clock: Clock) -> None:
-        self._spec, self._clock, self._stream = spec, clock, stream_of(spec)
+    def __init__(self, connection: Connection, spec: Spec) -> None:
+        self._spec, self._clock, self._stream = spec, connection.clock, stream_of(spec)
         self._is_table = ":dynamodb:" in self._stream
         # botocore would try a throttled read again at once, in the pipe's share of the shard.
         self._client = connection.client_without_retries(

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from pipectl.cli.completion import complete_environments, complete_pipes
-from pipectl.model.clock import Clock
+from pipectl.model.clock import Clock, parse_duration
 from pipectl.model.selection import Selection
 
 _Result = TypeVar("_Result")
@@ -23,8 +23,6 @@ class Duration(click.ParamType[float]):
         self._may_be_zero = may_be_zero
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        from pipectl.model.clock import parse_duration
-
         try:
             seconds = parse_duration(value) if isinstance(value, str) and value != "0" else float(value)
         except ValueError as error:

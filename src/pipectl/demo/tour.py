@@ -131,17 +131,13 @@ def _remove_filter_by_hand(show: Show, log: ChildLog) -> None:
 
 
 def _incident(show: Show, step: Show, folder: Path, spec: Spec, client: Clients) -> None:
-    def run(*arguments: str) -> None:
-        for line in command_lines(folder, *arguments):
-            show(f"   {line}")
-
     step("The pipe still matches git, but an order does not arrive. doctor says why.")
     show(_line("iam", deny_the_target(spec, client)))
     _tell(show, send_orders(spec, client, {"o-5": "OrderCancelled"}))
-    run("doctor", _EDITED)
+    _run(show, folder, "doctor", _EDITED)
     step("After the fix, a redrive brings the order back.")
     show(_line("iam", allow_the_target(spec, client)))
-    run("dlq", "redrive", _EDITED, "--yes")
+    _run(show, folder, "dlq", "redrive", _EDITED, "--yes")
     _tell(show, fates(spec, client, ["o-5"]))
 
 
@@ -166,11 +162,13 @@ def _bad_filter(
     if dropped.wait(20):
         show(_line("filter", "that change matches no filter, and the pipe moves past it"))
     merge(good, "Revert that")
-    for line in command_lines(
-        folder, "replay", "game-scores", "--from", start, "--dropped-by", "HEAD^", "-y"
-    ):
-        show(f"   {line}")
+    _run(show, folder, "replay", "game-scores", "--from", start, "--dropped-by", "HEAD^", "-y")
     _tell(show, published_scores(client))
+
+
+def _run(show: Show, folder: Path, *arguments: str) -> None:
+    for line in command_lines(folder, *arguments):
+        show(f"   {line}")
 
 
 def _tell(show: Show, lines: Iterable[tuple[str, str]]) -> None:

@@ -28,9 +28,8 @@ _FIRST_BACK_OFF, _LONGEST_BACK_OFF = 15.0, 900.0
 class CommitStatuses:
     """Safe to call on every pass, from any thread. It sends only what has changed, and never sleeps."""
 
-    def __init__(self, forge: Forge, target_url: str | None = None) -> None:
+    def __init__(self, forge: Forge) -> None:
         self._forge = forge
-        self._target_url = target_url
         self._lock = threading.Lock()
         self._sent: dict[str, tuple[str, Status, str]] = {}
         self._running: dict[
@@ -46,7 +45,6 @@ class CommitStatuses:
         forge: ForgeKind,
         api_url: str | None = None,
         token_file: Path | None = None,
-        target_url: str | None = None,
         clock: Clock | None = None,
         ca_file: Path | None = None,
         sign_in: Callable[[], str] | None = None,
@@ -57,7 +55,7 @@ class CommitStatuses:
         # To sign in takes a request, and an outage of GitHub must not keep the controller from starting.
         if not sign_in:
             client.token()
-        return cls(client, target_url)
+        return cls(client)
 
     def set(
         self, commit: str, environment: str, status: Status, description: str = "", ref: str = ""
@@ -116,8 +114,6 @@ class CommitStatuses:
             if len(text) <= _LONGEST_DESCRIPTION
             else text[: _LONGEST_DESCRIPTION - 1] + "…",
         }
-        if self._target_url:
-            body["target_url"] = self._target_url
         # Without it GitLab picks any branch that has the commit, and marks that branch's pipeline.
         if not forge.is_github and ref.startswith(("refs/heads/", "refs/tags/")):
             body["ref"] = ref.split("/", 2)[2]

@@ -13,7 +13,7 @@ from pipectl.sandbox.pipe_rules import check_pipe, late_failure
 from pipectl.sandbox.readback import shown
 from pipectl.sandbox.resources import blocks_in, default_batch_size, source_block
 from pipectl.sandbox.settings import Settings
-from pipectl.sandbox.shape_rules import check_request, check_value
+from pipectl.sandbox.shape_rules import check_value
 from pipectl.sandbox.states import PipeRevision, Store, StoredPipe
 from pipectl.sandbox.tag_rules import MOST_TAGS, check_keys, check_tags
 
@@ -44,7 +44,7 @@ class PipesService:
 
     def _create(self, call: Call, now: float) -> Json:
         request = call.parameters
-        check_request(request, update=False)
+        check_value(request, create_pipe_shape())
         tags = dict(request.get("Tags", {}))
         check_tags(tags, (), "ValidationException")
         revision = self._accepted(updates.created(request), None, call, now)
@@ -83,7 +83,7 @@ class PipesService:
 
     def _update(self, call: Call, now: float) -> Json:
         request, switches = call.parameters, self._settings.switches
-        check_request(request, update=True)
+        check_value(request, create_pipe_shape(), update=True)
         pipe = self._usable_pipe(call)
         if pipe.state == "CREATE_FAILED" and switches.failed_create_refuses_update:
             raise conflict(pipe.name, "cannot be updated in state CREATE_FAILED")

@@ -116,14 +116,14 @@ class Sandbox:
         """The calls that tried to change a pipe, the console's aside."""
         return [call for call in self.calls if call.is_write and not call.from_console]
 
-    def environment(self, region: str = "us-east-1") -> dict[str, str]:
+    def environment(self) -> dict[str, str]:
         """The variables that point an AWS client here, with keys that are good nowhere else."""
         return {
             "AWS_ENDPOINT_URL": self.url,
             "AWS_ACCESS_KEY_ID": "sandbox",
             "AWS_SECRET_ACCESS_KEY": "sandbox",
-            "AWS_REGION": region,
-            "AWS_DEFAULT_REGION": region,
+            "AWS_REGION": "us-east-1",
+            "AWS_DEFAULT_REGION": "us-east-1",
             "AWS_EC2_METADATA_DISABLED": "true",
             # A user's profile can name another endpoint, or turn the one above off.
             "AWS_CONFIG_FILE": os.devnull,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from pipectl.model.shapes import Shape, create_pipe_shape, manifest_spelling
+from pipectl.model.shapes import Shape, manifest_spelling
 from pipectl.sandbox.calls import Json
 from pipectl.sandbox.errors import invalid
 
@@ -22,10 +22,6 @@ _PYTHON_TYPES: dict[str, tuple[type, ...]] = {
 # The model's pattern for a header takes exponential time to refuse a value. The second one means the same.
 _SLOW_HEADER = r"[ \t]*[\x20-\x7E]+([ \t]+[\x20-\x7E]+)*[ \t]*"
 _QUICK_HEADER = r"\t*[\x20-\x7E][\t\x20-\x7E]*"
-
-
-def check_request(request: Json, *, update: bool) -> None:
-    check_value(request, create_pipe_shape(), update=update)
 
 
 def check_value(value: Any, shape: Shape, *, update: bool = False) -> None:

@@ -6,6 +6,7 @@ from itertools import pairwise
 from math import inf
 from typing import Literal, NamedTuple
 
+from pipectl.model.live import STREAM_GONE as STREAM_GONE
 from pipectl.model.live import Summary
 
 # What CloudWatch is asked for. The first four are the pipe's own.
@@ -28,14 +29,10 @@ _LATEST_POINT_SECONDS = 180  # how late CloudWatch's points come
 RECENT_SECONDS = 15 * 60
 # Of the source's retention. A backlog that is older has less time left than it has waited.
 _BACKLOG_AT_RISK = 0.5
-STREAM_GONE = "Stream not found"
-# How the reasons in AWS's troubleshooting guide begin. Healthy pipes have reasons too.
-_PROBLEMS = ("PROBLEM:", STREAM_GONE, "Pipes does not have", "Connection error")
 
 
 def reports_a_problem(summary: Summary) -> bool:
-    """It runs, and AWS says that it cannot do its work."""
-    return summary.current_state == "RUNNING" and summary.state_reason.startswith(_PROBLEMS)
+    return summary.reports_a_problem
 
 
 class Activity(NamedTuple):

@@ -14,7 +14,7 @@ from pipectl.model.project import Environment
 from pipectl.plan import marks, reasons
 from pipectl.plan.condition import is_marked_removed, stopped_outside
 from pipectl.plan.model import Plan, PlannedPipe, SyncStatus
-from pipectl.status.health import Health, reports_a_problem
+from pipectl.status.health import Health
 
 Completion = Literal["failed", "pending", "blocked", "done"]
 # The causes of a change that no commit answers for.
@@ -75,7 +75,7 @@ class PipeStatus:
     def has_problem(self) -> bool:
         """It runs, and AWS says that it cannot do its work."""
         summary = self.planned.summary
-        return summary is not None and reports_a_problem(summary)
+        return summary is not None and summary.reports_a_problem
 
     @property
     def held_by(self) -> Literal["hold", "outside-stop", "other-writer"] | None:

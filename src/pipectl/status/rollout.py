@@ -13,7 +13,7 @@ from pipectl.plan.facts import RolloutWait
 from pipectl.plan.goal import goal_of
 from pipectl.plan.history import read_history
 from pipectl.plan.order import last_applied
-from pipectl.status.health import Activity, Around, reports_a_problem
+from pipectl.status.health import Activity, Around
 
 # How long CloudWatch may take over a point. Until then, no traffic may only mean no news.
 _LATE_SECONDS = 3 * 60
@@ -81,7 +81,7 @@ def wait_for_the_change(counterpart: Counterpart) -> RolloutWait | None:
     if not (live and (applied := last_applied(goal, live)) and applied.digest == goal.digest):
         return RolloutWait(f"It waits for {counterpart}, which does not have this change yet.")
     state = live.summary.current_state
-    if live.summary.failed or reports_a_problem(live.summary):
+    if live.summary.failed or live.summary.reports_a_problem:
         reason = scrubbed(live.summary.state_reason, [goal.spec])
         return _halt(f"{counterpart} has this change, and is {state}. {reason}".strip())
     if applied.phase != "done" or state != "RUNNING":

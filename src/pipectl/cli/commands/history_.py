@@ -1,11 +1,10 @@
 import click
 
-from pipectl.cli.completion import complete_pipes
-from pipectl.cli.options import format_option, project_options
+from pipectl.cli.options import format_option, pipe_argument, project_options
 
 
 @click.command("history")
-@click.argument("pipe", shell_complete=complete_pipes)
+@pipe_argument
 @project_options
 @format_option()
 def command(

@@ -67,9 +67,8 @@ def command(
       pipectl iam --controller --env prod
     """
     from pipectl.app.iam import boundaries, own_policies, redrive_policies, role_policies, with_place
-    from pipectl.app.rendering import resolved_pipes
+    from pipectl.app.rendering import chosen_pipes
     from pipectl.app.selecting import choose
-    from pipectl.app.validation import sound_pipes
     from pipectl.app.workspace import open_workspace
     from pipectl.cli.output import show, show_json, tell
     from pipectl.iam.documents import policy_heading, policy_json
@@ -96,11 +95,7 @@ def command(
         raise click.UsageError(
             f"--format {output_format} gives whole roles for one --env, and takes no --only."
         )
-    each = (
-        resolved_pipes(workspace, chosen.environments, chosen.all_names, current_clock())
-        if live
-        else sound_pipes(workspace, chosen.environments, chosen.all_names)
-    )
+    each = chosen_pipes(workspace, chosen, current_clock(), live=live)
     if boundary:
         policies = boundaries(workspace, each)
     elif redrive:

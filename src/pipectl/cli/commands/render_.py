@@ -36,9 +36,8 @@ def command(
       pipectl render --format json | conftest test -
       pipectl render --env prod --live --format terraform > pipes.tf
     """
-    from pipectl.app.rendering import rendered_pipes, resolved_pipes
+    from pipectl.app.rendering import chosen_pipes, rendered_pipes
     from pipectl.app.selecting import choose
-    from pipectl.app.validation import sound_pipes
     from pipectl.app.workspace import open_workspace
     from pipectl.cli.output import show, show_json, tell
     from pipectl.report.terraform import pipes_as_terraform
@@ -47,11 +46,7 @@ def command(
     chosen = choose(workspace, workspace.environments(environments), pipes)
     if output_format == "terraform" and len(chosen.environments) > 1:
         raise click.UsageError("Terraform's files are for one environment, so name one with --env.")
-    each = (
-        resolved_pipes(workspace, chosen.environments, chosen.all_names, current_clock())
-        if live
-        else sound_pipes(workspace, chosen.environments, chosen.all_names)
-    )
+    each = chosen_pipes(workspace, chosen, current_clock(), live=live)
     rendered = list(rendered_pipes(each, chosen.names))
     shown = rendered if show_credentials else [pipe.masked() for pipe in rendered]
     if names := sorted({each.pipe.name for each in set(shown) - set(rendered)}):

@@ -46,29 +46,23 @@ class BatchResult:
     thinned: bool = False  # the enrichment answered with fewer items than it was given
 
 
-@dataclass(frozen=True)
-class Surroundings:
-    """What one revision of a pipe needs from the sandbox."""
-
-    clock: Clock
-    client: Callable[[str], Any]
-    allows: Callable[[str, str], bool]  # whether the role may do this action on this resource
-
-
 class PipeStages:
     """One revision of a pipe, compiled. Raises PipectlError for a filter or template that cannot be."""
 
-    def __init__(self, pipe: StoredPipe, surroundings: Surroundings) -> None:
+    def __init__(
+        self, pipe: StoredPipe, clock: Clock, client: Callable[[str], Any], allows: Callable[[str, str], bool]
+    ) -> None:
+        """`allows` tells whether the role may do an action on a resource."""
         self.revision = pipe.revision
         self.arn = pipe_arn(pipe.account, pipe.region, pipe.name)
         self.spec = _spec(pipe.revision.config)
-        self.surroundings = surroundings
+        self.clock, self._allows = clock, allows
         self.compiled = CompiledPipe(
             Pipe(pipe.name, self.spec, WholeFile(pipe.name)),
             Environment(account=pipe.account, region=pipe.region),
-            ingestion_time=lambda: iso_time(surroundings.clock.now()),
+            ingestion_time=lambda: iso_time(clock.now()),
         )
-        self.invoker = Invoker(pipe.name, self.spec, surroundings.client, surroundings.clock)
+        self.invoker = Invoker(pipe.name, self.spec, client, clock)
 
     def passes(self, record: Record) -> bool:
         try:
@@ -83,7 +77,7 @@ class PipeStages:
             resource = f"{arn.removesuffix(':*')}:log-stream:{self.spec[stage].get('logStreamName', '')}"
         elif service_of(arn) == "states" and self.spec[stage].get("invocationType") == "FIRE_AND_FORGET":
             action = "states:StartExecution"
-        if not self.surroundings.allows(action, resource):
+        if not self._allows(action, resource):
             message = f"{self.spec['roleArn']} is not authorized to perform: {action} on resource: {arn}"
             raise AwsError(message, "AccessDenied")
         # moto takes much that AWS would refuse.
@@ -116,7 +110,7 @@ def _spec(config: Json) -> Json:
 class BatchRun:
     def __init__(self, route: PipeStages, records: Sequence[Record], switches: EventSwitches) -> None:
         self._route, self._records, self._switches = route, records, switches
-        self._clock = route.surroundings.clock
+        self._clock = route.clock
         self._stage: _Stage = "enrichment" if "enrichment" in route.spec else "target"
         self._request: str | None = None
         self.telemetry = Telemetry(route.arn, route.revision.config.get("LogConfiguration", {}), self._clock)

@@ -19,13 +19,7 @@ from pipectl.model.errors import PipectlError
 from pipectl.sandbox.calls import PIPE_KEY, Json
 from pipectl.sandbox.pipe_rules import BAD_INPUT
 from pipectl.sandbox.resources import STREAM_BLOCKS, service_of, source_block
-from pipectl.sandbox.running.execution import (
-    WRONG_MACHINE_TYPE,
-    BatchResult,
-    BatchRun,
-    PipeStages,
-    Surroundings,
-)
+from pipectl.sandbox.running.execution import WRONG_MACHINE_TYPE, BatchResult, BatchRun, PipeStages
 from pipectl.sandbox.running.pollers import StreamPoller, poll_queue
 from pipectl.sandbox.running.roles import pipe_can_assume, role_allows
 from pipectl.sandbox.running.source_metrics import SourceMetrics
@@ -145,7 +139,7 @@ class RunningPipe:
         stored, config = self.stored, self.stored.revision.config
         self._route = None
         try:
-            route = PipeStages(stored, Surroundings(self._account.clock, self._client, self._allows))
+            route = PipeStages(stored, self._account.clock, self._client, self._allows)
             if service_of(config["Source"]) not in _READ_ACTIONS:
                 raise PipectlError("it reads only SQS queues, Kinesis streams and DynamoDB streams")
             for stage in ("enrichment", "target"):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pipectl.sandbox.running.pollers import StreamPoller
-from pipectl.sandbox.running.sources import PolledQueue, backend
+from pipectl.sandbox.running.sources import PolledQueue, TableStream, backend
 
 
 class _MetricSeries(NamedTuple):
@@ -35,13 +35,11 @@ class SourceMetrics:
 
     def _of_stream(self, arn: str, poller: StreamPoller, now: float) -> None:
         parts = arn.split("/")
-        if ":kinesis:" in arn:
-            self._gauge(_iterator_age(arn), max(_ages(poller, now), default=0) // 1 * 1000, now)
+        if isinstance(stream := poller.stream, TableStream):
+            table = (("Operation", "GetRecords"), ("StreamLabel", parts[3]), ("TableName", parts[1]))
+            self._count(_MetricSeries(arn, "AWS/DynamoDB", "ReturnedRecordsCount", table), stream.count())
         else:
-            named_table = (("Operation", "GetRecords"), ("StreamLabel", parts[3]), ("TableName", parts[1]))
-            self._count(
-                _MetricSeries(arn, "AWS/DynamoDB", "ReturnedRecordsCount", named_table), poller.stream.count()
-            )
+            self._gauge(_iterator_age(arn), max(_ages(poller, now), default=0) // 1 * 1000, now)
 
     def _count(self, series: _MetricSeries, total: float) -> None:
         if (added := total - self._totals.get(series, 0)) > 0:

@@ -200,10 +200,6 @@ class Stream(ABC):
     def tips(self) -> dict[str, int]:
         """The sequence number of each shard's newest record."""
 
-    def count(self) -> int:
-        """How many records it has ever taken."""
-        return sum(self.tips().values())
-
     @abstractmethod
     def after(self, shard: str, sequence: int, now: float) -> Iterator[StreamRecord]:
         """The later records that have not expired."""
@@ -354,6 +350,7 @@ class TableStream(Stream):
                 }
 
     def count(self) -> int:
+        """How many records it has ever taken."""
         return len(self._shard.items) + getattr(self._shard, "expired", 0)
 
     def after(self, shard: str, sequence: int, now: float) -> Iterator[StreamRecord]:
