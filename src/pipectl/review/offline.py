@@ -64,10 +64,18 @@ def offline_plan(
     names: Collection[str] | None,
     earlier: Collection[Mapping[str, Pipe]],
     now: float,
-    tokens: Collection[str] = (),
+    tokens: Mapping[str, str] = {},
     without: Collection[str] = (),
 ) -> Plan:
-    """With `names`, the other pipes are left out where no rule needs them."""
+    """With `names`, the other pipes are left out where no rule needs them.
+
+    Each key of `tokens` counts wherever git has its value, and the approvals in `without` count nowhere.
+    """
+
+    def counted(approvals: tuple[str, ...]) -> tuple[str, ...]:
+        believed = (token for token, written in tokens.items() if written in approvals)
+        return tuple(each for each in (*approvals, *believed) if each not in without)
+
     after = comparison.after
     # The other pipes count towards the quota. The rules need more only of neighbours, and of mass stops.
     others = {
@@ -89,47 +97,43 @@ def offline_plan(
             for side in (before, after)
         )
         earlier = [{name: pipe for name, pipe in each.items() if name in near} for each in earlier]
-    if without:
-        after = replace(after, pipes={name: _without(pipe, without) for name, pipe in after.pipes.items()})
+    if tokens or without:
+        pipes = {
+            name: _approving(pipe, counted(pipe.lifecycle.approve)) for name, pipe in after.pipes.items()
+        }
+        after = replace(after, pipes=pipes)
     live = assumed_live(comparison.owner_before, before, list(earlier), now)
     deleted = {
         name: Sighting(pipe, now, now) for name, pipe in live.pipes.items() if name not in live.summaries
     }
     live = Live({**others, **live.summaries}, {n: pipe for n, pipe in live.pipes.items() if n not in deleted})
     facts = assumed_facts(before, comparison.revisions.head.tree, assumed_roles(before, after))
-    world = World(
-        _judging_project(comparison, without),
-        after,
-        live,
-        now,
-        facts,
-        is_assumed=True,
-        memory=Recollection(deleted),
-    )
-    return make_plan(world, replace(AS_THE_CONTROLLER, approvals=frozenset(tokens)))
+    project = _judging_project(comparison)
+    project = replace(project, approve=counted(project.approve))
+    world = World(project, after, live, now, facts, is_assumed=True, memory=Recollection(deleted))
+    return make_plan(world, AS_THE_CONTROLLER)
 
 
-def _judging_project(comparison: BranchComparison, without: Collection[str]) -> Project:
+def _judging_project(comparison: BranchComparison) -> Project:
     """The head's, less any code that only the change itself approves for good."""
     head, base = (
         comparison.revisions.head.project,
         (comparison.revisions.base or comparison.revisions.head).project,
     )
-    approve = (each for each in head.approve if (":" in each or each in base.approve) and each not in without)
+    approve = (each for each in head.approve if ":" in each or each in base.approve)
     return replace(head, approve=tuple(approve), delete_removed_after=None)
 
 
 def added_approvals(comparison: BranchComparison) -> set[str]:
-    """The entries and tokens for this environment."""
+    """The entries and tokens for this environment. One may count only once it has moved to the project."""
     revisions, here = comparison.revisions, f"{comparison.environment.name}/"
     old, new = (
-        {
-            *(side.project.approve if side else ()),
-            *(a for pipe in desired.pipes.values() for a in pipe.lifecycle.approve),
-        }
-        for side, desired in ((revisions.base, comparison.before), (revisions.head, comparison.after))
+        {approval for pipe in desired.pipes.values() for approval in pipe.lifecycle.approve}
+        for desired in (comparison.before, comparison.after)
     )
-    return {each for each in new - old if each.startswith(here) or (":" in each and "/" not in each)}
+    in_project = set(revisions.base.project.approve if revisions.base else ())
+    added = {*(new - old), *revisions.head.project.approve} - in_project
+    return {each for each in added if each.startswith(here) or (":" in each and "/" not in each)}
 
 
 def _kind(token: str) -> str:
@@ -140,13 +144,10 @@ def noted(pipe: PlannedPipe, notice: Objection) -> PlannedPipe:
     return pipe if notice in pipe.warnings else replace(pipe, warnings=(*pipe.warnings, notice))
 
 
-def _without(pipe: Pipe, approvals: Collection[str]) -> Pipe:
-    left = tuple(each for each in pipe.lifecycle.approve if each not in approvals)
-    return (
-        replace(pipe, lifecycle=replace(pipe.lifecycle, approve=left))
-        if left != pipe.lifecycle.approve
-        else pipe
-    )
+def _approving(pipe: Pipe, approvals: tuple[str, ...]) -> Pipe:
+    if approvals == pipe.lifecycle.approve:
+        return pipe
+    return replace(pipe, lifecycle=replace(pipe.lifecycle, approve=approvals))
 
 
 def source_arn(pipe: Pipe) -> str:

@@ -10,7 +10,7 @@ from pipectl.plan.condition import has_read_nothing, is_marked_removed, never_ra
 from pipectl.plan.history import read_history
 from pipectl.plan.model import Objection, Proposal, Proposals
 from pipectl.plan.order import is_familiar, reverts
-from pipectl.plan.positions import source_keeps_position
+from pipectl.plan.positions import asked_of, position_digest, source_keeps_position
 from pipectl.plan.renames import new_pipes_of_unknown_source, retired_by_source
 from pipectl.plan.rules.ownership import not_ours
 from pipectl.plan.rules.registry import Objections, rule, rule_for_each
@@ -45,9 +45,9 @@ def replacement_while_gone(world: World, request: Request, pipe: Proposal) -> Ob
     # A stream pipe that a person has deleted comes back held, and one that git has deleted is new.
     is_guarded = not never_ran(old) and (backup or (is_queue(old.spec) and not is_marked_removed(old)))
     goes_back = is_familiar(pipe) and (backup or is_queue(goal.spec))
-    known = [source_of(each.spec) for each in (old, backup) if each]
-    if is_guarded and not goes_back and source_of(goal.spec) not in known:
-        message = "It is gone for now, and git names another source than the one that it read."
+    known = [(source_of(each.spec), asked_of(each)) for each in (old, backup) if each]
+    if is_guarded and not goes_back and (source_of(goal.spec), position_digest(goal.spec)) not in known:
+        message = "It is gone for now, and git names another source or starting position than it had."
         token = token_for(world, pipe.name, "replace", goal.state, goal.digest, old.summary.created)
         yield Objection("replacement", message, approval=token)
 

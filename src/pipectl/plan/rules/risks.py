@@ -105,7 +105,8 @@ def shared_queue(world: World, request: Request, proposals: Proposals) -> Object
             rivals |= {f"the function {name}": at for name, at in (fact.value or {}).items()}
         if rivals:
             # To start again is a new risk if another reader has come since this one stopped.
-            since = _stopped_at(pipe.earlier) if pipe.earlier and pipe.action != "create" else world.now
+            has_paused = pipe.action != "create" or is_marked_removed(pipe.earlier)
+            since = _stopped_at(pipe.earlier) if pipe.earlier and has_paused else world.now
             is_known &= not starts or max(rivals.values()) < since
             message = (
                 f"This queue is also read by {reasons.some(list(rivals))}, with another filter or target. "
