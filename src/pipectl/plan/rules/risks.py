@@ -7,7 +7,7 @@ from pipectl.model.kinds import kind_of
 from pipectl.model.live import LivePipe
 from pipectl.plan import marks, reasons
 from pipectl.plan.approvals import RISK
-from pipectl.plan.condition import is_marked_removed, may_hide_patterns
+from pipectl.plan.condition import is_marked_removed, may_hide_patterns, run_state
 from pipectl.plan.facts import FunctionsReading, SampleDropped
 from pipectl.plan.filters import dropped_by_patterns, may_drop_events, never_matching
 from pipectl.plan.history import read_history
@@ -105,8 +105,12 @@ def shared_queue(world: World, request: Request, proposals: Proposals) -> Object
             rivals |= {f"the function {name}": at for name, at in (fact.value or {}).items()}
         if rivals:
             # To start again is a new risk if another reader has come since this one stopped.
-            has_paused = pipe.action != "create" or is_marked_removed(pipe.earlier)
-            since = _stopped_at(pipe.earlier) if pipe.earlier and has_paused else world.now
+            past = pipe.earlier
+            since = (
+                _stopped_at(past)
+                if past and (pipe.live or run_state(past.summary) != "running")
+                else world.now
+            )
             is_known &= not starts or max(rivals.values()) < since
             message = (
                 f"This queue is also read by {reasons.some(list(rivals))}, with another filter or target. "
