@@ -12,7 +12,7 @@ demo: $(VENV)/.product
 	$(BIN)/pipectl demo
 
 test: $(VENV)/.tools
-	$(BIN)/pytest --numprocesses auto $(PYTEST_FLAGS)
+	$(BIN)/pytest --numprocesses auto --dist worksteal $(PYTEST_FLAGS)
 
 # The oldest versions that pyproject.toml allows, in front of the pinned ones, on tests that use each library.
 floors: build/floors/.installed

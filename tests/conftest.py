@@ -1,8 +1,10 @@
+import gc
 import os
 import uuid
 from pathlib import Path
 
 import pytest
+from botocore.hooks import EventAliaser
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
@@ -15,6 +17,11 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# With moto loaded, the default thresholds spend a sixth of the tests' time on collecting garbage.
+gc.set_threshold(50_000, 20)
+# botocore works out the same aliases again for each session, which took a tenth of the tests' time.
+EventAliaser._alias_event_name = staticmethod(EventAliaser(None)._alias_event_name)
 
 # Nothing listens on the discard port, so a test that forgets the sandbox fails at once.
 OFFLINE_AWS = {

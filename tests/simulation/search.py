@@ -1,6 +1,7 @@
 """Plays many histories, and shrinks each kind of breach to a few steps. `make simulate` runs it."""
 
 import argparse
+import gc
 import re
 import sys
 import tempfile
@@ -153,6 +154,7 @@ def main():
         print(*world.log, sep="\n")
         return int(bool(world.judge.breaches))
     began = time.monotonic()
+    gc.set_threshold(50_000, 20)  # The default would take a good part of the time.
     first, counts, reached = search(given.histories, given.seed, given.steps, given.without)
     _print_reach(reached)
     print(f"\n{reached['played']:,} histories of {given.steps} steps took {time.monotonic() - began:.0f} s.")

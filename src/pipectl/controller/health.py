@@ -13,11 +13,12 @@ from pipectl.aws.connection import Connection, connect
 from pipectl.aws.errors import AwsError
 from pipectl.controller.environment import Context
 from pipectl.model.errors import PipectlError
+from pipectl.model.live import STREAM_GONE
 from pipectl.model.pipe import Spec
 from pipectl.model.project import Environment
 from pipectl.plan.facts import Fact, Question
 from pipectl.reconcile.facts import Facts, Topic
-from pipectl.status.health import RECENT_SECONDS, STREAM_GONE, Gap, Health, Signal
+from pipectl.status.health import RECENT_SECONDS, Gap, Health, Signal
 from pipectl.status.model import ControllerStatus, EnvironmentStatus, PipeStatus
 
 # Under $5 a month for an environment. docs/reference/cost.md has the arithmetic.

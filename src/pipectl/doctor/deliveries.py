@@ -18,7 +18,7 @@ from pipectl.plan.condition import stopped_outside
 from pipectl.plan.history import read_history
 from pipectl.report.text import counted
 from pipectl.status.executions import Execution
-from pipectl.status.health import RECENT_SECONDS, Health, reports_a_problem
+from pipectl.status.health import RECENT_SECONDS, Health
 
 WINDOW = 3600
 _BY_A_PERSON = ("", reasons.ROUTINE_REASON, "User initiated")
@@ -59,7 +59,7 @@ def check_deliveries(seen: DeliveryEvidence) -> Iterator[Check]:
 def _state(seen: DeliveryEvidence) -> Check:
     state, reason = seen.summary.current_state, seen.summary.state_reason
     said = "" if reason in _BY_A_PERSON else f". AWS says: {reason}"
-    if seen.summary.failed or reports_a_problem(seen.summary):
+    if seen.summary.failed or seen.summary.reports_a_problem:
         fix = f"Fix that, then run `pipectl plan {seen.typed}`." if seen.summary.failed else ""
         return Check("state-reason", "problem", f"it is {state}{said}", fix, likelihood=Likelihood.STATE)
     if state not in ("STOPPED", "STOPPING"):

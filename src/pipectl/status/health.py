@@ -6,7 +6,6 @@ from itertools import pairwise
 from math import inf
 from typing import Literal, NamedTuple
 
-from pipectl.model.live import STREAM_GONE as STREAM_GONE
 from pipectl.model.live import Summary
 
 # What CloudWatch is asked for. The first four are the pipe's own.
@@ -29,10 +28,6 @@ _LATEST_POINT_SECONDS = 180  # how late CloudWatch's points come
 RECENT_SECONDS = 15 * 60
 # Of the source's retention. A backlog that is older has less time left than it has waited.
 _BACKLOG_AT_RISK = 0.5
-
-
-def reports_a_problem(summary: Summary) -> bool:
-    return summary.reports_a_problem
 
 
 class Activity(NamedTuple):
