@@ -70,7 +70,7 @@ class Controllers:
             self.process.is_alive, self.leader, self.since = False, None, inf
 
     def kill(self, process):
-        process.is_alive = False
+        process.is_alive, process.was_killed = False, True
         self._world.judge.duties.disturbed(stops_too=True)
         if process is self.process:
             self.stop()

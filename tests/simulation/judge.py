@@ -191,8 +191,11 @@ class Judge:
         past.had_since.setdefault(new.flow, self._world.now)
         if not heals:
             past.setups.append(new)
-            asking = (v for v in process.commits[-3:] if fits(v.project.wanted.get(key), new))
-            past.changed_at, past.version = self._world.now, next(asking, process.commits[-1])
+            asking = [v for v in process.commits[-3:] if fits(v.project.wanted.get(key), new)]
+            # A reference fits any target, but gives only one.
+            if new.target != self._world.aws.parameter:
+                asking.sort(key=lambda version: version.project.wanted[key].target != new.target)
+            past.changed_at, past.version = self._world.now, next(iter(asking), process.commits[-1])
 
     def _was_cut_off(self, key):
         """Whether pipectl's last change may not have gone through, so that this is the rest of it."""

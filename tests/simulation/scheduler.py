@@ -108,7 +108,7 @@ class Process(Clock):
 
     def __init__(self, scheduler, role):
         self.role = role
-        self.is_alive = True
+        self.is_alive, self.was_killed = True, False
         self.born = scheduler.now
         self.commits = []  # those that it has worked from, the newest last
         self.hotfix, self.is_saved_plan = None, False  # what a laptop was told to do

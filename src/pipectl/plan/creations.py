@@ -31,7 +31,8 @@ def missing_pipe(
         return Proposal(goal.name, goal=goal if deleting else None)
     proposal = Proposal(goal.name, "create", "git", tuple(creation_changes(goal)))
     goal = replace(goal, intent="create")
-    if (last := last_sighting(world, goal.name, deleting)) is None:
+    last = last_sighting(world, goal.name, deleting)
+    if last is None or _ran_after_its_backup(world, goal, last.pipe):
         return _never_seen(world, request, proposal, goal)
     old, replacing = last.pipe, read_history(last.pipe.tags).replacing
     half_done = bool(replacing) or has_read_nothing(old) or positions.lost_its_source(old, goal.spec)
@@ -51,6 +52,13 @@ def last_sighting(world: World, name: str, deleting: LivePipe | None) -> Sightin
     """What is known of a pipe that is gone: from memory, from its delete, or from its backup."""
     known = deleting or world.backups.get(name)
     return world.memory.vanished.get(name) or (Sighting(known, world.now, world.now) if known else None)
+
+
+def _ran_after_its_backup(world: World, goal: Goal, last: LivePipe) -> bool:
+    """Whether only a backup is left, from a replacement that was finished and not cleared up."""
+    question = past_of_its_name(goal.name, goal.spec) if last is world.backups.get(goal.name) else None
+    progress = question and world.fact(question).value
+    return bool(progress and progress.last_run > last.summary.created + positions.MARGIN_SECONDS)
 
 
 def with_moves(world: World, proposal: Proposal, pipe: Pipe, goal: Goal, old: LivePipe) -> Proposal:
@@ -106,6 +114,10 @@ def _measured(
         last_run > old.summary.created + positions.MARGIN_SECONDS and run_state(old.summary) != "running"
     )
     reached = min(max(recorded, last_run * is_its_own), behind_from)
+    is_young = seen_at - old.summary.created < positions.MARGIN_SECONDS
+    if is_young and not (last_run or positions.starts_at_latest(old.spec)):
+        # No metric shows yet how much of the backlog that it began with is left.
+        reached = min(reached, positions.read_at_creation(old.spec, seen_at))
     proposal = replace(proposal, behind_from=behind_from, rests_on=(*proposal.rests_on, question))
     return proposal, reached, max(recorded, last_run)
 

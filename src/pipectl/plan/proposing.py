@@ -74,7 +74,11 @@ def _left_by_an_environment(world: World) -> set[str]:
 def _spare_backups(world: World, pipes: dict[str, Proposal]) -> Iterator[Proposal]:
     """Deletes each backup whose pipe is there with its own values, or is not to come back."""
     for name, backup in world.backups.items():
-        if (pipe := pipes.get(name)) is None or world.now - backup.summary.created <= BACKUP_SECONDS:
+        if (pipe := pipes.get(name)) is None:
+            continue
+        is_replaced = pipe.summary and pipe.summary.created > backup.summary.created and not pipe.goal
+        is_young = world.now - backup.summary.created <= BACKUP_SECONDS
+        if is_young and (backup.summary.in_transition or not is_replaced):
             continue
         is_there = pipe.live and world.owns(pipe.live) and not (never_ran(pipe.live) or pipe.predecessor)
         if is_there or (pipe.pipe and pipe.pipe.state == "absent" and not pipe.summary):

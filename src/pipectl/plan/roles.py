@@ -123,7 +123,7 @@ def role_only_step(goal: Goal, live: LivePipe | None, progress: Progress, now: f
     if (
         live
         and goal.history.digest
-        and not progress.tried
+        and not progress.accepted(Operation.TAG)
         and live.tags.get(marks.HISTORY, history) != history
     ):
         arguments = {"resourceArn": live.summary.arn, "tags": {marks.HISTORY: history}}

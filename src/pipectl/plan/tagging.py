@@ -8,7 +8,7 @@ from pipectl.model.meaning import has_patterns
 from pipectl.model.pipe import Spec
 from pipectl.plan import marks
 from pipectl.plan.changes import resolved_alias
-from pipectl.plan.condition import may_hide_patterns, run_state, stopped_outside
+from pipectl.plan.condition import is_marked_removed, may_hide_patterns, run_state, stopped_outside
 from pipectl.plan.goal import Goal, with_live_values
 from pipectl.plan.history import History, read_history
 from pipectl.plan.positions import read_until
@@ -27,9 +27,10 @@ def creation_tags(goal: Goal, spec: Spec, predecessor: LivePipe | None) -> dict[
 
 
 def deletion_tags(goal: Goal, live: LivePipe, now: float) -> dict[str, str]:
-    """They say that the stop before a delete is ours. The digest stays, since git may yet go back."""
+    """They say that a delete and its stop are ours. The digest stays, since git may yet go back."""
     if not goal.keeps_a_pipe:
-        is_needed = run_state(live.summary) == "running" or goal.hold or goal.history.batch
+        is_marked = is_marked_removed(live) and run_state(live.summary) != "running"
+        is_needed = not is_marked or goal.hold or goal.history.batch
         return opening_tags(goal, live, updated=False) if is_needed else {}
     before = marks.read_applied(live.tags) or marks.Applied("stopped", "", "done")
     pending = replace(before, state="stopped", phase="pending", paused=stopped_outside(live))

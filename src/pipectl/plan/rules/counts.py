@@ -122,6 +122,7 @@ def _added_by_the_last_change(world: World, pipes: Mapping[str, PlannedPipe]) ->
     # To remove all that a project has ever had is no revert.
     others = ((name, each) for name, each in histories.items() if name not in added)
     had_others = any(name not in gone or (each.time, each.commit) <= newest for name, each in others)
+    had_others |= any(pipe.state == "absent" for pipe in world.desired.pipes.values())
     is_revert = newest[1] and added and added <= leaving and had_others
     return added | (leaving & gone) if is_revert else set()
 

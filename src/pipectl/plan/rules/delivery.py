@@ -33,7 +33,7 @@ def position_lost(world: World, request: Request, pipe: Proposal) -> Objections:
         not (goal and goal.intent == "create")
         or pipe.earlier
         or goal.history.start
-        or goal.has_backup
+        or (goal.has_backup and not goal.history.lost)
         or goal.after
     ):
         return
