@@ -154,15 +154,13 @@ class Duties:
                 Promise.SETTLES,
                 f"did not make a deleted pipe again{waits}",
                 key,
-                lambda: self._judge.live(key) not in (None, drifted) or self._asks(key, "long-replay"),
+                lambda: (
+                    self._judge.live(key) not in (None, drifted) or self._has_asked(key, "long-replay", now)
+                ),
             )
 
-    def _asks(self, key, code):
-        pipes = self._world.controllers.leader.status().pipes()
-        return any(
-            (e.environment.name, p.name) == key and any(b.code == code for b in p.planned.blockers)
-            for e, p in pipes
-        )
+    def _has_asked(self, key, code, since):
+        return any(at >= since and each == code for at, each in self._judge.pasts[key].asked)
 
     # Commits
 

@@ -51,6 +51,7 @@ class Past:
     touched_at: float = -inf  # by anyone else
     stopped_by_person: bool = False
     said: list = field(default_factory=list)  # the time and the code of each consequence in the log
+    asked: list = field(default_factory=list)  # the same of each reason for which it was blocked
     had_since: dict = field(default_factory=dict)  # when it first had each flow
 
 
@@ -402,8 +403,9 @@ class Judge:
     # What pipectl says
 
     def logged(self, event, fields):
-        if event == "consequence":
-            self.pasts[fields["environment"], fields["pipe"]].said.append((self._world.now, fields["code"]))
+        if event in ("consequence", "blocked"):
+            past = self.pasts[fields["environment"], fields["pipe"]]
+            (past.asked if event == "blocked" else past.said).append((self._world.now, fields["code"]))
 
     def applied(self, process, shown, outcomes):
         """With nothing else going on, `apply` carries out all that its plan showed as ready."""

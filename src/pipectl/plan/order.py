@@ -220,7 +220,9 @@ def _of_new_request(history: History, pipe: Proposal, goal: Goal, past: LivePipe
     elif not (past and applied):
         before, back = "", AS_CREATED * goal.creates
     elif history.digest != applied.digest:
-        (has, wanted), is_done = _flows(goal, past), applied.phase == "done"
+        has, wanted = _flows(goal, past)
+        # The first step of a replacement marks the old pipe as pending.
+        is_done = applied.phase == "done" or read_history(past.tags).replacing
         touches_events |= has != wanted  # A review lists no change but that of the state.
         if has != wanted and reverts(goal, past):
             back = REVERTED

@@ -60,11 +60,11 @@ def mass_change(world: World, request: Request, pipes: Mapping[str, PlannedPipe]
         if pipe.action not in ("none", "create") and (_may_go(pipe) or _falls_back_to_a_stop(pipe))
         if not (pipe.unit or pipe.cause == "drift" or is_leftover(pipe))
     ]
-    spared = _added_by_the_last_change(world, pipes) | {p.name for p in changing if _is_due(world, p)}
-    ending = [p for p in changing if (p.ends or _falls_back_to_a_stop(p)) and p.name not in spared]
-    # A stop that only happens to undo a start counts, since a commit that stops others too is no revert.
-    is_revert = all(map(is_familiar, ending))
-    ending = [p for p in ending if not (is_familiar(p) and (is_revert or _has_begun(p)))]
+    ending = [p for p in changing if (p.ends or _falls_back_to_a_stop(p)) and not _is_due(world, p)]
+    ending = [p for p in ending if not (is_familiar(p) and _has_begun(p))]
+    # A commit that also stops other pipes is no revert, so then all count.
+    added = _added_by_the_last_change(world, pipes)
+    ending = [] if all(p.name in added or is_familiar(p) for p in ending) else ending
     unread, owned = _unread_and_owned(world, pipes) if ending else (0, 0)
 
     def are_too_many(count: int) -> bool:

@@ -31,7 +31,7 @@ _TOO_FEW_FOR_A_MASS_CHANGE = 2
 
 @rule_for_each
 def older_commit(world: World, request: Request, pipe: Proposal) -> Objections:
-    commit = None if request.hotfix or pipe.action == "none" or is_leftover(pipe) else world.commit
+    commit = None if request.hotfix or is_leftover(pipe) else world.commit
     if not (commit and (other := overwritten_commit(pipe, commit))):
         return
     applied = f"It was last changed by commit {other.id} of {time_text(other.time)}"
