@@ -1,9 +1,9 @@
 """Reads from the log what a pipe has been, so that a review knows a revert and a pipe that left git."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 from pathlib import PurePosixPath
 
 from pipectl.model.pipe import Desired, Pipe
@@ -52,20 +52,30 @@ def plan_with_its_past(
     left = _left_git(comparison, words, 0) if new else {}
     if left and project.delete_removed_after:
         lately = _left_git(comparison, words, now - project.delete_removed_after)
-        left = {n: then for n, then in left.items() if n in before.pipes or n in lately}
+        deleted = {n: replace(then[n], state="absent") for n, then in left.items() if n not in lately}
+        before = replace(before, pipes={**deleted, **before.pipes})
     unknown = (p for p in new if p.state == "absent" and p.name not in (*left, *before.pipes))
     left |= {pipe.name: {pipe.name: _placeholder(pipe)} for pipe in unknown}
     # Without the log, the base is taken for all that each pipe has ever been.
     earlier = [{n: p for n, p in each.items() if n in before.pipes or n in left} for each in earlier]
-    oldest = dict(earlier[-1] if earlier else before.pipes)
     older = {name: then for name, then in left.items() if not any(name in each for each in earlier)}
-    for name, then in older.items():
-        # The other pipes of its source are put as they were then, since one may be its new name.
-        peers = {n for n, p in oldest.items() if n not in older and source_arn(p) == source_arn(then[name])}
-        oldest = {n: then[n] if n in peers else p for n, p in oldest.items() if n in then or n not in peers}
-        oldest[name] = then[name]
-    earlier += [oldest] * bool(older)
+    earlier += _before_each_removal(earlier[-1] if earlier else before.pipes, older)
     return plan_with_tokens(comparison, before, names, earlier, added, now) if earlier else plan
+
+
+def _before_each_removal(
+    pipes: Mapping[str, Pipe], left: Mapping[str, Mapping[str, Pipe]]
+) -> Iterator[Mapping[str, Pipe]]:
+    """`pipes` with ever more of those that have left put back, the last to leave first."""
+    for then, names in groupby(reversed(list(left)), left.__getitem__):
+        back = {name: then[name] for name in names}
+        # The other pipes of their sources are put as they were then, since one may be a new name.
+        sources = set(map(source_arn, back.values()))
+        peers = {name for name, pipe in pipes.items() if source_arn(pipe) in sources}
+        pipes = {
+            n: then[n] if n in peers else p for n, p in pipes.items() if n in then or n not in peers
+        } | back
+        yield pipes
 
 
 def _defaults_beside(files: Iterable[str]) -> set[str]:
