@@ -47,6 +47,8 @@ class Past:
     setups: list = field(default_factory=list)  # each differs from the one before
     changed_at: float = -inf
     begun_at: float = -inf  # when a change was last marked as under way
+    begun: list = field(default_factory=list)  # the wishes that have been so marked since its last change
+    overtaken: list = field(default_factory=list)  # those that its last change cut short
     version: object = None  # the commit that last changed it
     touched_at: float = -inf  # by anyone else
     stopped_by_person: bool = False
@@ -127,6 +129,7 @@ class Judge:
         if operation in ("TagResource", "UntagResource"):
             if "phase=pending" in arguments.get("tags", {}).get("pipectl:applied", ""):
                 past.begun_at = now
+                past.begun.append(process.commits[-1].project.wanted.get(key))
             return
         self.duties.written(key, operation)
         reader = self._world.aws.traffic.readers[key]
@@ -171,6 +174,8 @@ class Judge:
         flows = [each.flow for each in past.setups[-4:]]
         heals = flows[-1:] == [new.flow]
         is_familiar = heals or (new.flow in flows and not self.duties.is_relanding(key, new))
+        # A change that had begun had met the rules, so git can revert to it.
+        is_familiar |= any(fits(wish, new) for wish in past.overtaken)
         write = reader.last_write = Write(process, self._world.now, self.approvals.of(key, new, old))
         repairs = before is not None and before.state != "RUNNING" and before.state != "STOPPED"
         only_polling = heals and old.kinds == new.kinds and not self._was_cut_off(key)
@@ -192,6 +197,7 @@ class Judge:
         past.had_since.setdefault(new.flow, self._world.now)
         if not heals:
             past.setups.append(new)
+            past.begun, past.overtaken = [], [wish for wish in past.begun if not fits(wish, new)]
             asking = [v for v in process.commits[-3:] if fits(v.project.wanted.get(key), new)]
             # A reference fits any target, but gives only one.
             if new.target != self._world.aws.parameter:

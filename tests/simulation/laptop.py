@@ -70,12 +70,14 @@ def approve_branch(world, branch):
                 project, pipes=project.pipes | {name: replace(wish, approve=(*wish.approve, *each.entries))}
             )
         world.reached[f"rule {each.code}"] += 1
-    for pipe in (
-        pipe
-        for pipe in shown.values()
-        if pipe["blocked"] in {each.code for each in found if each.entries} or "mass-change" in str(pipe)
-    ):
-        world.judge.approvals.grant(branch, pipe, in_manifest=False, lasts=True)
+    codes = {each.code for each in found if each.entries}
+    for pipe in shown.values():
+        # The entry for a mass change covers its pipes' other risks.
+        approved = [
+            each for each in pipe.get("blockers", ()) if each["code"] in codes or "mass-change" in str(pipe)
+        ]
+        if approved:
+            world.judge.approvals.grant(branch, pipe | {"blockers": approved}, in_manifest=False, lasts=True)
     return project
 
 

@@ -113,9 +113,10 @@ def _as_last_applied(world: World, pipe: PlannedPipe) -> Pipe | None:
     manifest = world.fact(ManifestAt(pipe.name, commit)).value
     versions = _resolved(manifest, pipe.pipe, old) if manifest else ()
     found = next((each for each in versions if applied_digest(each, each.tags) == applied.digest), None)
-    return found and replace(
-        found, state="stopped" if pipe.pipe and pipe.pipe.state != "running" else found.state
-    )
+    # A start that overtook a stop has left the stop's commit on the pipe.
+    has_run = found and "running" in (found.state, applied.state)
+    runs = has_run and (pipe.pipe is None or pipe.pipe.state == "running")
+    return found and replace(found, state="running" if runs else "stopped")
 
 
 def _resolved(manifest: Pipe, in_git: Pipe | None, old: LivePipe) -> Iterator[Pipe]:

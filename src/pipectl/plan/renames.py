@@ -24,14 +24,15 @@ _HEIR_DIGITS = 4
 
 def with_renames(world: World, request: Request, pipes: dict[str, Proposal]) -> dict[str, Proposal]:
     retired, paired = retired_by_source(world, pipes), dict(pipes)
-    stopped = _stopped_by_target(world) if any(pipe.is_new for pipe in pipes.values()) else {}
-    for new in pipes.values() if retired or stopped else ():
+    any_is_new = any(pipe.is_new for pipe in pipes.values())
+    stopped, renamed = (_stopped_by_target(world), _by_successor(world)) if any_is_new else ({}, {})
+    for new in pipes.values() if retired or stopped or renamed else ():
         if new.pipe is None or new.pipe.state == "absent":
             continue
         old = retired.get(source_of(new.pipe.spec), [])
         if new.is_new:
             was_replaced = has_replaced(world, request, new.name)
-            new = paired[new.name] = new if was_replaced else _resuming_a_rename(world, new, old)
+            new = paired[new.name] = new if was_replaced else _resuming_a_rename(world, new, renamed)
             # One that this pipe has existed beside is history, and creating it again renames nothing.
             old = [
                 p
@@ -91,6 +92,16 @@ def _stopped_by_target(world: World) -> dict[str, list[LivePipe]]:
     return found
 
 
+def _by_successor(world: World) -> dict[str, list[LivePipe]]:
+    """The old pipes of renames. They count even while this plan cannot tell which pipes have left git."""
+    found = defaultdict(list)
+    for name, live in world.live.pipes.items():
+        is_back = name in world.desired.pipes and world.desired.pipes[name].state != "absent"
+        if (new_name := successor(live)) and not is_back:
+            found[new_name].append(live)
+    return found
+
+
 def _succeeded_by(new: Proposal, stopped: Mapping[str, list[LivePipe]]) -> list[LivePipe]:
     """Those whose stream it takes over. A pipe that is only made again has a position of its own."""
     spec = new.pipe.spec if new.pipe else {}
@@ -100,13 +111,14 @@ def _succeeded_by(new: Proposal, stopped: Mapping[str, list[LivePipe]]) -> list[
     return [p for p in alike if is_same_stream(p.spec, spec) and not source_keeps_position(p.spec, spec)]
 
 
-def _resuming_a_rename(world: World, new: Proposal, old: list[Proposal]) -> Proposal:
+def _resuming_a_rename(world: World, new: Proposal, renamed: Mapping[str, list[LivePipe]]) -> Proposal:
     """Gives its start to a pipe whose rename was approved, and cut off once the old pipe had stopped."""
-    for live in (p.live for p in old if p.live and successor(p.live) == new.name):
+    for live in renamed.get(new.name, ()):
         goal = new.goal
         if (
             goal
             and goal.intent == "create"
+            and source_of(live.spec) == source_of(goal.spec)
             and not (new.predecessor or goal.history.start or goal.history.lost)
         ):
             new = in_place_of(world, new, goal, live, world.now)

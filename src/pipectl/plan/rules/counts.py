@@ -62,9 +62,7 @@ def mass_change(world: World, request: Request, pipes: Mapping[str, PlannedPipe]
     ]
     ending = [p for p in changing if (p.ends or _falls_back_to_a_stop(p)) and not _is_due(world, p)]
     ending = [p for p in ending if not (is_familiar(p) and _has_begun(p))]
-    # A commit that also stops other pipes is no revert, so then all count.
-    added = _added_by_the_last_change(world, pipes)
-    ending = [] if all(p.name in added or is_familiar(p) for p in ending) else ending
+    ending = _without_reverts(world, ending, _added_by_the_last_change(world, pipes))
     unread, owned = _unread_and_owned(world, pipes) if ending else (0, 0)
 
     def are_too_many(count: int) -> bool:
@@ -85,19 +83,31 @@ def mass_change(world: World, request: Request, pipes: Mapping[str, PlannedPipe]
         yield from _as_one_change(world, edited, message * (len(edited) > _MOST_AT_ONCE))
 
 
+def _without_reverts(world: World, ending: list[PlannedPipe], added: set[str]) -> list[PlannedPipe]:
+    """A commit that also ends other pipes is no revert, so then all of its pipes count."""
+    going_back = {pipe.name for pipe in ending if pipe.name in added or is_familiar(pipe)}
+    if not going_back or len(going_back) == len(ending):
+        return [pipe for pipe in ending if pipe.name not in going_back]
+    newest = {pipe.name: _commits(world, pipe)[0] for pipe in ending}
+    of_others = {commit for name, commit in newest.items() if name not in going_back}
+    return [pipe for pipe in ending if newest[pipe.name] in of_others]
+
+
+def _commits(world: World, pipe: PlannedPipe) -> list[str]:
+    """Those that have yet to be applied to it, the newest first. All that cannot be told count as one."""
+    applied = read_history(pipe.live.tags).applied_from if pipe.live and not pipe.moves else None
+    return (applied and world.commit and world.fact(ChangedBy(pipe.name, applied, world.commit)).value) or [
+        ""
+    ]
+
+
 def _of_large_commits(
     world: World, pipes: list[PlannedPipe], is_large: Callable[[int], bool]
 ) -> list[PlannedPipe]:
     """Leaves out the pipes of small commits, which only wait together after a freeze or an outage."""
     if not (is_large(len(pipes)) and world.commit):
         return pipes
-    commits = {}
-    for pipe in pipes:
-        applied = read_history(pipe.live.tags).applied_from if pipe.live and not pipe.moves else None
-        # Those whose commits cannot be told count as one.
-        commits[pipe.name] = (applied and world.fact(ChangedBy(pipe.name, applied, world.commit)).value) or [
-            ""
-        ]
+    commits = {pipe.name: _commits(world, pipe) for pipe in pipes}
     sizes = Counter(commit for each in commits.values() for commit in each)
     return [
         pipe
