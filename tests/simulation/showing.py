@@ -24,10 +24,10 @@ class Showing:
         world = self._world
         for error in world.scheduler.errors:
             self._breach(Promise.SETTLES, f"crashed with {type(error).__name__}", ("pipectl",), repr(error))
-        self._judge.duties.check()
         for where, pipe in world.controllers.leader.status().pipes() if world.controllers.leader else ():
             key, blocked = (where.environment.name, pipe.name), pipe.planned.blocked
             world.reached.update(f"rule {each.code}" for each in pipe.planned.blockers)
+            self._judge.pasts[key].asked += [(world.now, each.code) for each in pipe.planned.blockers]
             if (
                 blocked
                 and blocked.code == "unresolved"
@@ -41,7 +41,7 @@ class Showing:
             )
             if is_cut_off and pipe.sync == "synced" and not where.stale:
                 self._breach(Promise.NEVER_GREEN, "showed as synced what it could not read", key)
-
+        self._judge.duties.check()
         if world.controllers.leader and world.controllers.health:
             self._check_health(world.controllers.health.status())
 

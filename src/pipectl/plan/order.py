@@ -198,7 +198,8 @@ def recorded(pipe: Proposal, goal: Goal, past: LivePipe | None, commit: Commit |
         is_along = commit and commit.files and pipe.pipe and pipe.pipe.origin.file not in commit.files
         return replace(history, back=ALONG) if is_along and history.back == AS_CREATED else history
     # No digest covers these changes, and a stale checkout must not undo them either.
-    return _by(commit, history) if _moves_boundary(pipe) or history.records != last.records else history
+    is_unrecorded = _moves_boundary(pipe) or history.records != last.records or not last.commit
+    return _by(commit, history) if is_unrecorded else history
 
 
 def _by(commit: Commit | None, history: History) -> History:
