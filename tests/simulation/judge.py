@@ -52,6 +52,7 @@ class Past:
     version: object = None  # the commit that last changed it
     touched_at: float = -inf  # by anyone else
     stopped_by_person: bool = False
+    has_own_target: bool = False  # the reference did not give the one that it has
     said: list = field(default_factory=list)  # the time and the code of each consequence in the log
     asked: list = field(default_factory=list)  # the same of each reason for which it was blocked
     had_since: dict = field(default_factory=dict)  # when it first had each flow
@@ -196,6 +197,10 @@ class Judge:
         self.approvals.applied(key, new)
         past.had_since.setdefault(new.flow, self._world.now)
         if not heals:
+            is_retargeted = not past.setups or past.setups[-1].target != new.target
+            past.has_own_target = new.target != self._world.aws.parameter and (
+                past.has_own_target or is_retargeted
+            )
             past.setups.append(new)
             past.begun, past.overtaken = [], [wish for wish in past.begun if not fits(wish, new)]
             asking = [v for v in process.commits[-3:] if fits(v.project.wanted.get(key), new)]
@@ -254,7 +259,7 @@ class Judge:
         asked += [past.version.project.wanted.get(key)] if past.version else []
         by_reference = past.setups and all(wish and wish.target == "parameter" for wish in asked)
         is_moved = before and by_reference and new.target != past.setups[-1].target == old.target
-        is_moved = is_moved and not self._ever_missing(key[0], old.target)
+        is_moved = is_moved and not (past.has_own_target or self._ever_missing(key[0], old.target))
         needs(is_moved, "followed a reference that moved", "reference-moved")
         is_missing = (
             aws.missing.get((key[0], new.target), inf)
