@@ -76,9 +76,8 @@ def _spare_backups(world: World, pipes: dict[str, Proposal]) -> Iterator[Proposa
     for name, backup in world.backups.items():
         if (pipe := pipes.get(name)) is None:
             continue
-        is_replaced = (
-            pipe.summary and pipe.summary.created > backup.summary.created and not (pipe.goal or pipe.hold)
-        )
+        is_newer = pipe.summary and pipe.summary.created > backup.summary.created
+        is_replaced = is_newer and not (pipe.goal or pipe.hold)
         is_young = world.now - backup.summary.created <= BACKUP_SECONDS
         if is_young and (backup.summary.in_transition or not is_replaced):
             continue

@@ -96,9 +96,8 @@ def _without_reverts(world: World, ending: list[PlannedPipe], added: set[str]) -
 def _commits(world: World, pipe: PlannedPipe) -> list[str]:
     """Those that have yet to be applied to it, the newest first. All that cannot be told count as one."""
     applied = read_history(pipe.live.tags).applied_from if pipe.live and not pipe.moves else None
-    return (applied and world.commit and world.fact(ChangedBy(pipe.name, applied, world.commit)).value) or [
-        ""
-    ]
+    found = applied and world.commit and world.fact(ChangedBy(pipe.name, applied, world.commit)).value
+    return found or [""]
 
 
 def _of_large_commits(

@@ -106,11 +106,8 @@ def shared_queue(world: World, request: Request, proposals: Proposals) -> Object
         if rivals:
             # To start again is a new risk if another reader has come since this one stopped.
             past = pipe.earlier
-            since = (
-                _stopped_at(past)
-                if past and (pipe.live or run_state(past.summary) != "running")
-                else world.now
-            )
+            has_paused = past and (pipe.live or run_state(past.summary) != "running")
+            since = _stopped_at(past) if past and has_paused else world.now
             is_known &= not starts or max(rivals.values()) < since
             message = (
                 f"This queue is also read by {reasons.some(list(rivals))}, with another filter or target. "
