@@ -64,6 +64,7 @@ class Deliveries:
         return (
             is_leaving
             and is_kept
+            and old.creation.at < new.creation.at - 1
             and old.setup.target == new.setup.target
             and self._judge.pasts[old.key].touched_at < 0
         )

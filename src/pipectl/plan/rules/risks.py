@@ -105,7 +105,7 @@ def shared_queue(world: World, request: Request, proposals: Proposals) -> Object
             rivals |= {f"the function {name}": at for name, at in (fact.value or {}).items()}
         if rivals:
             # To start again is a new risk if another reader has come since this one stopped.
-            past = pipe.earlier
+            past = None if pipe.finishes_replacement else pipe.earlier
             has_paused = past and (pipe.live or run_state(past.summary) != "running")
             since = _stopped_at(past) if past and has_paused else world.now
             is_known &= not starts or max(rivals.values()) < since
