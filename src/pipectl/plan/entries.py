@@ -65,7 +65,7 @@ def names_its_environment(pipe: Proposal, code: str) -> bool:
 def differences(world: World, pipe: Proposal, code: str) -> list[int]:
     """Empty for a change that git did not cause, or a risk that git cannot show."""
     about = codes_of("blocked")[code].about
-    if not about or pipe.cause not in ("git", "removed", "unfinished") or pipe.moves:
+    if not about or pipe.cause not in ("git", "removed", "unfinished", "failed") or pipe.moves:
         return []
     is_fresh = pipe.action == "create" and code != "rename" and not pipe.summary
     # A pipe that starts joins the queue's readers as a new one does.
