@@ -41,8 +41,15 @@ def topic(position, **fields):
 )
 def test_a_plan_says_what_happens_to_events(team, before, after, expected):
     team.deploy("orders", **before)
+    team.clock.sleep(3600)
     team.write("orders", **after)
     assert codes(team.plan()["orders"]) == expected
+
+
+def test_a_pipe_too_new_for_metrics_is_replaced_from_where_it_began(team):
+    team.deploy("orders", source=stream("a", "TRIM_HORIZON"))
+    team.write("orders", source=stream("a"))
+    assert codes(team.plan()["orders"]) == ["position-replayed"]
 
 
 def test_retention_is_that_of_the_source(team):

@@ -33,7 +33,9 @@ class Preparation:
                 )
         self._is_checked, self._values = True, values_only_on(goal, old)
         # If this process dies after the delete, only the backup says where to start, and what a revert is.
-        step = None if never_ran(old) else backup_step(goal, old, self.read_backup())
+        backup = self.read_backup()
+        self.has_backup |= backup is not None  # The answer to its create may have been lost.
+        step = None if never_ran(old) else backup_step(goal, old, backup)
         self.is_done = step is None
         if not isinstance(step, WriteRequest) or step.operation not in self._accepted:
             return step
