@@ -6,7 +6,7 @@ from dataclasses import replace
 from pipectl.model.live import Live
 from pipectl.model.pipe import Desired
 from pipectl.plan import marks
-from pipectl.plan.model import Plan, PlannedPipe, Proposal
+from pipectl.plan.model import Plan
 from pipectl.plan.world import Recollection, Setback, Sighting
 from pipectl.reconcile.job import Outcome
 
@@ -22,7 +22,6 @@ class Memory:
         self._reached: dict[str, object] = {}
         self._setbacks: dict[str, Setback] = {}
         self._batches: frozenset[str] = frozenset()
-        self._at_rest: dict[str, Proposal] = {}
 
     def recall(self, owner: str, desired: Desired, live: Live, now: float) -> Recollection:
         """Notes which pipes are ours now, and returns what the planner cannot see."""
@@ -44,20 +43,18 @@ class Memory:
                 last = self._sightings.get(name, Sighting(pipe, now, now))
                 self._sightings[name] = Sighting(replace(last.pipe, tags=pipe.tags), last.at, now)
         vanished = {name: last for name, last in self._sightings.items() if name not in present}
-        return Recollection(vanished, self._reached, self._setbacks, self._batches, self._at_rest)
+        return Recollection(vanished, self._reached, self._setbacks, self._batches)
 
     def note(self, plan: Plan) -> None:
         """Takes note of which pipes are in sync, and of the mass changes that are under way."""
-        reached, setbacks, at_rest = {}, {}, {}
+        reached, setbacks = {}, {}
         for pipe in plan.pipes:
             is_synced, key = pipe.goal is None and pipe.status == "synced", pipe.desired_key
             if is_synced or self._reached.get(pipe.name) == key:
                 reached[pipe.name] = key
-            if is_synced and pipe.live and not (pipe.moves or pipe.unit or pipe.waits_for):
-                at_rest[pipe.name] = _without_its_role(pipe)
             if pipe.name in self._setbacks and not is_synced:
                 setbacks[pipe.name] = self._setbacks[pipe.name]
-        self._reached, self._setbacks, self._at_rest = reached, setbacks, at_rest
+        self._reached, self._setbacks = reached, setbacks
         batches = {p.goal.history.batch for p in plan.unblocked if p.goal and p.action != "none"} - {""}
         is_paused = any(pipe.blocked and pipe.blocked.row.passes for pipe in plan.pipes)
         self._batches = self._batches | batches if batches or is_paused else frozenset()
@@ -74,10 +71,3 @@ class Memory:
             elif outcome.result == "succeeded":
                 self._setbacks.pop(name, None)
                 self._reached[name] = None if outcome.planned.is_stop_alone else key
-
-
-def _without_its_role(pipe: PlannedPipe) -> Proposal:
-    """What was proposed for a pipe with nothing to do, before its role was looked at."""
-    return Proposal(
-        pipe.name, pipe=pipe.pipe, live=pipe.live, summary=pipe.summary, references=pipe.references
-    )

@@ -136,7 +136,7 @@ KINDS: Mapping[Stage, tuple[Kind, ...]] = {
 SOURCE_KINDS = {kind.name: kind for kind in KINDS["source"]}
 
 
-@lru_cache(maxsize=4096)  # each step of the work on a pipe asks again, and so does each pass
+@lru_cache(maxsize=64)  # each step of the work on one pipe asks again
 def kinds_for(stage: Stage, arn: str) -> tuple[Kind, ...]:
     """Every kind that the ARN could be: two for an MQ broker, none for a service that is new to us."""
     if arn.startswith("smk://"):

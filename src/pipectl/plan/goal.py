@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Literal
 
 from pipectl.model.credentials import valueless_credentials
@@ -72,12 +71,7 @@ def goal_of(pipe: Pipe, owner: str) -> Goal:
 
 def applied_digest(pipe: Pipe | LivePipe, tags: Mapping[str, str]) -> str:
     """Of a spec's meaning and git's tags."""
-    return _digest_with_tags(pipe.spec_digest, tuple(tags.items()))
-
-
-@lru_cache(maxsize=marks.REMEMBERED_TAGS)
-def _digest_with_tags(spec_digest: str, tags: tuple[tuple[str, str], ...]) -> str:
-    return digest(spec_digest, dict(tags))
+    return digest(pipe.spec_digest, tags)
 
 
 def fingerprint(live: LivePipe) -> str:

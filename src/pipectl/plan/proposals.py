@@ -24,9 +24,6 @@ BACKUP_SECONDS = 30 * 60
 
 def in_git(world: World, request: Request, name: str) -> Proposal:
     pipe, live = world.desired.pipes.get(name), world.live.pipes.get(name)
-    last = world.memory.at_rest.get(name)
-    if last and last.pipe is pipe and last.live == live and world.owns(live):
-        return last
     if name in world.live.unreadable:
         return Proposal(name, pipe=pipe, summary=world.live.summaries.get(name))
     if pipe is None or (pipe.unresolved and pipe.state != "absent" and not world.is_assumed):

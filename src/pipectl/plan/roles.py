@@ -202,9 +202,7 @@ def _refusal(goal: RoleGoal, reading: RoleReading, roles: ManagedRoles, now: flo
         return not_ours(reading.role, roles.owner)
     if not reading.boundary_exists:
         return f"The boundary {goal.boundary} does not exist. `pipectl iam --boundary` prints one to create."
-    statements = statements_for(goal, reading.role, now)
-    is_written = reading.role and tuple(statements) == reading.role.statements
-    if not is_written and (size := len(policy_text(statements))) > MOST_INLINE_CHARACTERS:
+    if (size := len(policy_text(statements_for(goal, reading.role, now)))) > MOST_INLINE_CHARACTERS:
         return (
             f"Its role's policy would take {size:,} characters, with what earlier versions of the pipe still "
             f"need, and IAM takes {MOST_INLINE_CHARACTERS:,}."

@@ -11,7 +11,6 @@ from pipectl.model.project import Environment, Project
 from pipectl.model.tree import Commit
 from pipectl.plan import marks, reasons
 from pipectl.plan.facts import Fact, Question
-from pipectl.plan.model import Proposal
 
 _Value = TypeVar("_Value")
 
@@ -39,8 +38,6 @@ class Recollection:
     reached: Mapping[str, object] = field(default_factory=dict)  # the `desired_key` last seen in sync
     setbacks: Mapping[str, Setback] = field(default_factory=dict)
     batches: frozenset[str] = frozenset()  # the parts of mass changes that are under way
-    # The last plan's proposals to do nothing. Each holds while its manifest and its live pipe stay the same.
-    at_rest: Mapping[str, Proposal] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
