@@ -21,6 +21,7 @@ class Grant:
     is_begun: bool = False  # its pipe, or another on its source, has been written to since
     is_used: bool = False
     before: object = None  # what git asked before that
+    process: object = None  # the one that was given the token on its command line
 
 
 def fits(wish, setup):
@@ -61,7 +62,7 @@ class Approvals:
         self._world = world
         self._grants = defaultdict(list)
 
-    def grant(self, version, pipe, *, in_manifest, lasts=False):
+    def grant(self, version, pipe, *, in_manifest, lasts=False, process=None):
         """`pipe` is from a plan's JSON. A policy keeps a manifest from approving what it enforces."""
         key = pipe["environment"], pipe["name"]
         codes = {each["code"] for each in (*pipe["blockers"], *pipe["warnings"])}
@@ -75,6 +76,7 @@ class Approvals:
                 version.project.wanted.get(key),
                 lasts,
                 before=version.parent and version.parent.project.wanted.get(key),
+                process=process,
             )
         )
 
@@ -89,6 +91,11 @@ class Approvals:
             for code in each.codes
             if not setup or _holds(each, code, setup, old)
         }
+
+    def was_kept(self, key, code):
+        """Whether the code is approved, other than on the command line of a process that was killed."""
+        grants = (each for each in self._grants[key] if not (each.process and each.process.was_killed))
+        return any(code in each.codes for each in grants)
 
     def _is_replaced(self, key):
         sources = self._world.aws.traffic.sources.values()

@@ -91,7 +91,7 @@ def apply(world, where, flags):
         for pipe in _shown(world, _plans(process, where, name)) if "approve" in flags else ():
             if _tokens(pipe):
                 tokens += _tokens(pipe)
-                world.judge.approvals.grant(version, pipe, in_manifest=False)
+                world.judge.approvals.grant(version, pipe, in_manifest=False, process=process)
         _carry_out(world, process, _plans(process, where, name, tokens))
 
     if where in version.project.environments:

@@ -82,9 +82,7 @@ class Showing:
                 and not wish
                 and self._judge.live(key).state == "STOPPED"
             ):
-                # A token on the command line dies with its process.
-                is_lost = any(each.was_killed for each in world.laptops)
-                if "mass-change" in self._judge.approvals.of(key) and not is_lost:
+                if self._judge.approvals.was_kept(key, "mass-change"):
                     self._breach(Promise.WAY_BACK, "asked again for a removal that was approved", key)
             elif blocked and blocked.code in _NO_LASTING_REASON:
                 self._breach(Promise.SETTLES, f"is still {blocked.code}", key, blocked.message)

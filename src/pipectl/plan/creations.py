@@ -32,8 +32,14 @@ def missing_pipe(
     proposal = Proposal(goal.name, "create", "git", tuple(creation_changes(goal)))
     goal = replace(goal, intent="create")
     last = last_sighting(world, goal.name, deleting)
-    if last is None or _ran_after_its_backup(world, goal, last.pipe):
+    if last is None:
         return _never_seen(world, request, proposal, goal)
+    if last.pipe is world.backups.get(goal.name) and (question := past_of_its_name(goal.name, goal.spec)):
+        # A backup may be left from a replacement that was finished. Only the metrics can tell.
+        progress = world.fact(question).value or StreamProgress()
+        if progress.last_run > last.pipe.summary.created + positions.MARGIN_SECONDS:
+            return _never_seen(world, request, proposal, goal)
+        proposal = replace(proposal, rests_on=(question,))
     old, replacing = last.pipe, read_history(last.pipe.tags).replacing
     half_done = bool(replacing) or has_read_nothing(old) or positions.lost_its_source(old, goal.spec)
     # A backup, or a create that failed, shows which manifest was approved.
@@ -52,13 +58,6 @@ def last_sighting(world: World, name: str, deleting: LivePipe | None) -> Sightin
     """What is known of a pipe that is gone: from memory, from its delete, or from its backup."""
     known = deleting or world.backups.get(name)
     return world.memory.vanished.get(name) or (Sighting(known, world.now, world.now) if known else None)
-
-
-def _ran_after_its_backup(world: World, goal: Goal, last: LivePipe) -> bool:
-    """Whether only a backup is left, from a replacement that was finished and not cleared up."""
-    question = past_of_its_name(goal.name, goal.spec) if last is world.backups.get(goal.name) else None
-    progress = question and world.fact(question).value
-    return bool(progress and progress.last_run > last.summary.created + positions.MARGIN_SECONDS)
 
 
 def with_moves(world: World, proposal: Proposal, pipe: Pipe, goal: Goal, old: LivePipe) -> Proposal:
