@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from pipectl.model.replay_command import moment_text, replay_command
+from pipectl.model.clock import time_text
+from pipectl.model.replay_command import replay_command
 from pipectl.sandbox.errors import ApiError
 from support.ledger import DELIVERED, FILTERED, number_in
 from support.proxy import with_body
@@ -31,7 +32,7 @@ def missed(shop, kind="kinesis", count=12, **spec):
     start = shop.clock.now()
     numbers = shop.flow(count, kind="paid")
     shop.change(filters=None)
-    return numbers, ["replay", "orders", "--from", moment_text(start), "--yes"]
+    return numbers, ["replay", "orders", "--from", time_text(start), "--yes"]
 
 
 def arrivals(shop):
@@ -102,7 +103,7 @@ def test_after_ctrl_c_the_same_command_goes_on_and_repeats_nothing(shop):
 
 def test_each_key_keeps_its_order_across_splits_and_merges(shop):
     shop.open("kinesis", shards=2)
-    start = moment_text(shop.clock.now())
+    start = time_text(shop.clock.now())
     for reshard in (shop.ledger.split, shop.ledger.merge, shop.ledger.merge, shop.ledger.split, id):
         for customer in "abcdef":
             shop.ledger.send(shop.source, 7, customer=customer)
@@ -121,7 +122,7 @@ def test_each_key_keeps_its_order_across_splits_and_merges(shop):
 def test_it_sends_just_the_span_in_the_pipes_own_form_through_empty_pages(shop, kind):
     shop.open(kind, enrichment={"arn": shop.ledger.function("enrich", lambda batch: batch)})
     shop.flow(2)
-    start, inside, end = moment_text(shop.clock.now()), shop.flow(12), moment_text(shop.clock.now() - 1)
+    start, inside, end = time_text(shop.clock.now()), shop.flow(12), time_text(shop.clock.now() - 1)
     shop.flow(2)
     by_the_pipe = shop.ledger.bodies(shop.out)
     settings = shop.ledger.sandbox.settings
@@ -155,7 +156,7 @@ def test_it_batches_as_the_pipe_would_and_keeps_to_the_rate(shop):
 
 def test_a_slow_target_outlasts_an_iterator_and_large_records_fit_their_batch(shop):
     shop.open("kinesis")
-    start = moment_text(shop.clock.now())
+    start = time_text(shop.clock.now())
     numbers = [n for _ in range(6) for n in shop.ledger.send(shop.source, padding="x" * 300_000)]
     shop.ledger.sandbox.on_call = lambda call: call.operation == SEND and shop.clock.sleep(301)
     assert shop.json("replay", "orders", "--from", start, "--yes")["delivered"] == 6
@@ -242,7 +243,7 @@ def test_a_record_that_the_target_would_refuse_is_named_and_not_sent(shop):
 @pytest.mark.parametrize("kind", STREAMS)
 def test_a_span_that_retention_has_cut_is_refused_unless_what_is_left_will_do(shop, kind):
     _, command = missed(shop, kind)
-    end = moment_text(shop.clock.now())
+    end = time_text(shop.clock.now())
     shop.clock.sleep(25 * HOUR)
     left = shop.ledger.send(shop.source, 2)
     assert "--allow-partial" in shop.run(*command).stderr

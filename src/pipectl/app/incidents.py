@@ -15,7 +15,7 @@ from pipectl.app.workspace import Workspace, environments_to_write
 from pipectl.aws.connection import DEFAULT_CONCURRENCY
 from pipectl.aws.pacing import CallQueue
 from pipectl.git.checkout import published_ref
-from pipectl.model.clock import Clock
+from pipectl.model.clock import Clock, time_text
 from pipectl.model.errors import PipectlError
 from pipectl.model.live import LivePipe
 from pipectl.model.pipe import BACKUP_SUFFIX
@@ -74,7 +74,7 @@ class Incident:
             writer.read()  # AWS's answer tells its time
             until = None if seconds is None else where.now() + seconds
             hold, earlier = writer.hold(marks.Hold(reason, where.connection.caller_name, until), stop=stop)
-            ending = "it is released" if hold.until is None else marks.time_text(hold.until)
+            ending = "it is released" if hold.until is None else time_text(hold.until)
             pipe = reasons.typed(writer.name, where.environment.name) if self.workspace else writer.name
             before = f"Before, it was {earlier}\n" if earlier else ""
             cut = "The reason was too long for a tag, so its end was cut.\n" * hold.is_cut

@@ -17,10 +17,9 @@ from pipectl.events.filters import Filters
 from pipectl.events.journey import StageCall
 from pipectl.events.json_values import EventError
 from pipectl.events.masking import Mask
-from pipectl.model.clock import format_duration
+from pipectl.model.clock import format_duration, time_text
 from pipectl.model.errors import PipectlError
 from pipectl.model.kinds import source_traits
-from pipectl.model.replay_command import moment_text
 from pipectl.report.text import counted
 
 _RETRY_SECONDS = (1, 2, 4)
@@ -84,7 +83,7 @@ class Replay:
         retention, now = self._reader.retention(), self._pipe.clock.now()
         if self._start < now - retention:
             cut = f"The stream keeps records for {format_duration(retention)}, so those from before "
-            cut += f"{moment_text(now - retention)} are gone."
+            cut += f"{time_text(now - retention)} are gone."
             if self._end < now - retention:
                 raise PipectlError(f"{cut} Nothing of this span is left.")
             if not allow_partial:
@@ -98,7 +97,7 @@ class Replay:
         if self._journal.positions:
             yield "This goes on from an earlier run, and counts only what is left. --restart starts over."
         yield (
-            f"From {moment_text(self._start)} to {moment_text(self._end)} there are "
+            f"From {time_text(self._start)} to {time_text(self._end)} there are "
             f"{counted(counts['read'], 'record')} in {counted(len(self._shards), 'shard')}. "
             f"Today's filters drop {counts['dropped']:,}."
             + f" That commit's filters passed {counts['passedThen']:,} of the rest, which are left out."
@@ -147,7 +146,7 @@ class Replay:
         yield from (f"{counts[name]:,} {text}" for name, text in others.items() if counts[name])
 
     def as_json(self) -> dict[str, Any]:
-        return {"from": moment_text(self._start), "to": moment_text(self._end), **self.counts}
+        return {"from": time_text(self._start), "to": time_text(self._end), **self.counts}
 
     def _on_each_shard(self, work: Callable[[Shard], None], *, in_order: bool) -> None:
         """`in_order` makes a shard wait for its parents, which hold its keys' earlier records."""

@@ -9,7 +9,7 @@ from structlog.typing import FilteringBoundLogger
 from pipectl.controller.events import PassResult
 from pipectl.forge.client import ForgeError
 from pipectl.forge.statuses import CommitStatuses, Status
-from pipectl.plan.marks import time_text
+from pipectl.model.clock import time_text
 from pipectl.plan.model import ROLLOUT_HALTED, ROLLOUT_WAITING
 from pipectl.report.text import counted
 from pipectl.status.model import EnvironmentStatus

@@ -7,8 +7,9 @@ from structlog.typing import FilteringBoundLogger
 
 from pipectl.controller.git_history import Search
 from pipectl.git.remote import Revision
+from pipectl.model.clock import time_text
 from pipectl.model.problem import Problem, errors_in
-from pipectl.plan.marks import Hold, time_text
+from pipectl.plan.marks import Hold
 from pipectl.plan.model import Action, Objection, Plan, PlannedPipe
 from pipectl.reconcile.audit import log_outcome
 from pipectl.reconcile.job import Outcome

@@ -14,10 +14,10 @@ from structlog.typing import FilteringBoundLogger
 from pipectl.controller.events import PassResult, changed_fields
 from pipectl.controller.git_history import Search, commit_found
 from pipectl.controller.receivers import TOPICS, Message, Outbox, Topic, read_routes
-from pipectl.model.clock import Clock
+from pipectl.model.clock import Clock, time_text
 from pipectl.model.errors import PipectlError
+from pipectl.model.names import some
 from pipectl.model.problem import Problem
-from pipectl.plan.marks import time_text
 from pipectl.plan.model import ROLLOUT_HALTED, PlannedPipe
 from pipectl.reconcile.job import Outcome
 from pipectl.report.health import doubt_text, trouble_sentences
@@ -237,11 +237,10 @@ def _message(title: str, head: str, news: Sequence[_MessageLine]) -> Message:
             f"{_HEADINGS[topic].capitalize()}{', after a change outside git' * (topic == 'healed')}:"
         )
         for text, pipes in list(by_text.items())[:_MOST_LINES]:
-            more = f" and {len(pipes) - _MOST_NAMES:,} more" if pipes[_MOST_NAMES:] else ""
             # Its middle goes, since a token stands at the end.
             half = _LONGEST_LINE // 2
             shown = text if len(text) <= _LONGEST_LINE else f"{text[:half]} ... {text[-half:]}"
-            lines.append(f"  {', '.join(pipes[:_MOST_NAMES])}{more}: {shown}")
+            lines.append(f"  {some(pipes, _MOST_NAMES)}: {shown}")
         if rest := sum(map(len, list(by_text.values())[_MOST_LINES:])):
             lines.append(f"  and {rest:,} more, which the status page lists")
     return Message(topics[0], visible(title), "\n".join(map(visible, lines)))

@@ -17,13 +17,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from pipectl.model.arn import parse_arn
-from pipectl.model.clock import format_duration
+from pipectl.model.clock import format_duration, time_text
 from pipectl.model.credentials import masked
 from pipectl.model.errors import PipectlError
 from pipectl.model.kinds import STAGES, Stage, kind_of
 from pipectl.model.paths import value_at
 from pipectl.model.pipe import Spec
-from pipectl.plan.marks import time_text
 from pipectl.plan.model import ROLLOUT_HALTED, Objection
 from pipectl.plan.reasons import held, typed
 from pipectl.report.health import GAPS, doubt_text, trouble_sentences

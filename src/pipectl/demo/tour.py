@@ -22,11 +22,10 @@ from pipectl.demo.incident import allow_the_target, command_lines, deny_the_targ
 from pipectl.demo.orders import fates, send_orders
 from pipectl.demo.scores import listen_to_the_bus, published_scores, record_score
 from pipectl.git.checkout import commit_everything
-from pipectl.model.clock import Clock
+from pipectl.model.clock import Clock, time_text
 from pipectl.model.errors import PipectlError
 from pipectl.model.pipe import Spec
 from pipectl.model.project import Environment
-from pipectl.model.replay_command import moment_text
 from pipectl.report.text import visible
 from pipectl.sandbox.calls import CONSOLE_KEY
 from pipectl.sandbox.server import ExtraMissingError, Sandbox, Settings
@@ -147,7 +146,7 @@ def _bad_filter(
     manifest, dropped = folder / "pipes" / "game-scores.yaml", threading.Event()
     sandbox.events.account.on_filtered = lambda pipe, records: dropped.set() if records else None
     os.environ["XDG_STATE_HOME"] = str(folder / ".git")  # where a replay keeps its progress
-    good, start = manifest.read_text(), moment_text(Clock().now())
+    good, start = manifest.read_text(), time_text(Clock().now())
 
     def merge(text: str, message: str) -> None:
         manifest.write_text(text)

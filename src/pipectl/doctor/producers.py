@@ -12,10 +12,10 @@ from pipectl.doctor.report import Check, Likelihood, not_read
 from pipectl.events.journey import CompiledPipe
 from pipectl.events.json_values import MISSING, EventError
 from pipectl.events.jsonpath import select
-from pipectl.model.clock import format_duration
+from pipectl.model.clock import format_duration, time_text
 from pipectl.model.errors import PipectlError
 from pipectl.model.pipe import Pipe, Spec, WholeFile
-from pipectl.model.replay_command import moment_text, replay_command
+from pipectl.model.replay_command import replay_command
 
 _CHECK = "recent-records"
 _COLLAPSED = 0.5  # of the earlier share
@@ -75,7 +75,7 @@ def _faults(pipe: CompiledPipe, recent: Recent, look: str, replay: Callable[[flo
         yield Check(
             _CHECK,
             "problem",
-            f"its records have changed: since {moment_text(since)}, {sum(after):,} of {len(after):,} {what}, "
+            f"its records have changed: since {time_text(since)}, {sum(after):,} of {len(after):,} {what}, "
             f"against {sum(before):,} of {len(before):,} before (read {recent.coverage}).{fields}",
             f"{look} Once the pipe fits them, run `{replay(since)}`.",
             likelihood=Likelihood.FILTERS if outcomes is judged else None,

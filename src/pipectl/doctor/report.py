@@ -9,6 +9,7 @@ from typing import Any, Literal
 import click
 
 from pipectl.aws.errors import AwsError
+from pipectl.model.names import some
 from pipectl.model.project import Environment
 from pipectl.report.plan import heading
 from pipectl.report.text import counted, visible
@@ -144,9 +145,7 @@ def _lines(examination: Examination, verbose: bool) -> Iterator[str]:
     for group in sorted(groups.values(), key=lambda group: list(_COLOURS).index(group[0][1].outcome)):
         check = _as_one([check for _, check in group])
         pipes = list(dict.fromkeys(pipe for pipe, _ in group if pipe))
-        shown = pipes if verbose else pipes[:_MOST_NAMES]
-        more = f" and {len(pipes) - len(shown):,} more" if len(pipes) > len(shown) else ""
-        subject = f"{', '.join(shown)}{more}: " if pipes else ""
+        subject = f"{some(pipes, len(pipes) if verbose else _MOST_NAMES)}: " if pipes else ""
         label = click.style(check.outcome.ljust(len(_INDENT)), fg=_COLOURS[check.outcome])
         yield label + visible(subject + check.message)
         if check.fix:

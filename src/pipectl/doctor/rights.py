@@ -16,6 +16,7 @@ from pipectl.iam.managed import needs_of
 from pipectl.iam.policy import Statement, name_of, policy_document
 from pipectl.iam.role import role_statements
 from pipectl.model.arn import parse_arn
+from pipectl.model.names import some
 from pipectl.model.pipe import Spec
 from pipectl.model.roles import ManagedRoles, description_for
 
@@ -76,8 +77,8 @@ def check_role_path(roles: ManagedRoles, connection: Connection, pool: Executor)
     if not others:
         return Check("role-path", "ok", f"{roles.path} holds only managed roles")
     unbounded = [role for role in others if not role.boundary_arn]
-    first, more = (unbounded or others)[0].arn, f" and {len(others) - 1:,} more" if others[1:] else ""
-    message = f"{roles.path} also holds {first}{more}, and whoever can merge may give a pipe any role there"
+    held = some([role.arn for role in (*unbounded, *(role for role in others if role.boundary_arn))], 1)
+    message = f"{roles.path} also holds {held}, and whoever can merge may give a pipe any role there"
     fix = "Move the others out of the path, or set roles.path to one that is pipectl's alone."
     return Check("role-path", "problem" if unbounded else "warning", message, fix)
 
@@ -214,8 +215,8 @@ def _listing(requests: Iterable[AccessRequest]) -> str:
     for request in requests:
         by_action[request.action].append(request.resource)
     by_resources: dict[str, list[str]] = defaultdict(list)
-    for action, (first, *others) in by_action.items():
-        by_resources[f"{first} and {len(others):,} more" if others else first].append(action)
+    for action, resources in by_action.items():
+        by_resources[some(resources, 1)].append(action)
     return "; ".join(f"{', '.join(actions)} on {resources}" for resources, actions in by_resources.items())
 
 

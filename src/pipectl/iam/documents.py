@@ -16,6 +16,7 @@ from pipectl.iam.role import lasting_spec, role_statements, trust_policy
 from pipectl.model.arn import UNKNOWN_ACCOUNT, UNKNOWN_REGION, pipe_arn
 from pipectl.model.errors import PipectlError
 from pipectl.model.kinds import kind_of
+from pipectl.model.names import some
 from pipectl.model.pipe import Desired, Pipe
 from pipectl.model.project import Environment
 from pipectl.model.references import PLACEHOLDER_NAME, Reference
@@ -169,9 +170,8 @@ def _trust(permissions: PrintedPolicy, pipe_arns: list[str], is_whole: bool) -> 
             "characters. Give them roles of their own, or match their names with ArnLike."
         )
     if len(names := sorted({name_of(arn) for arn in pipe_arns})) > 1:
-        more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
         notes.append(
-            f"{', '.join(names[:_NAMES_SHOWN])}{more} share the role {name_of(permissions.role or '')}. This "
+            f"{some(names, _NAMES_SHOWN)} share the role {name_of(permissions.role or '')}. This "
             "trust policy admits them all, so each gets the others' permissions. Unless you mean that, give "
             "each pipe a role of its own."
         )

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Collection
+from datetime import UTC, datetime
 from threading import Condition, Event, Thread
 from typing import TYPE_CHECKING, Any
 
@@ -69,3 +70,8 @@ def format_duration(seconds: float) -> str:
         if count or parts:
             parts.append(f"{count}{unit}" if count else "")
     return "".join(parts[:2]) or "0s"
+
+
+def time_text(seconds: float) -> str:
+    """A time since 1970, to the second, as tags keep it and as --from and --to take it."""
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -2,7 +2,8 @@
 
 import math
 import shlex
-from datetime import UTC, datetime
+
+from pipectl.model.clock import time_text
 
 
 def replay_command(
@@ -11,15 +12,10 @@ def replay_command(
     """Times are seconds since 1970, and are rounded outwards. With no `end`, it replays until it is run."""
     flags = {
         "--env": environment,
-        "--from": moment_text(math.floor(start)),
-        "--to": None if end is None else moment_text(math.ceil(end)),
+        "--from": time_text(math.floor(start)),
+        "--to": None if end is None else time_text(math.ceil(end)),
         "--dropped-by": dropped_by,
     }
     return shlex.join(
         ["pipectl", "replay", pipe, *(w for flag in flags.items() if flag[1] for w in flag if w)]
     )
-
-
-def moment_text(seconds: float) -> str:
-    """To the second, as --from and --to take it."""
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from pipectl.model.clock import format_duration
+from pipectl.model.clock import format_duration, time_text
 from pipectl.model.kinds import source_traits
 from pipectl.model.live import LivePipe
+from pipectl.model.names import some
 from pipectl.model.pipe import Spec, backup_name
 from pipectl.model.project import Project
 from pipectl.model.replay_command import replay_command
 from pipectl.model.sources import is_queue
-from pipectl.plan import marks, reasons
+from pipectl.plan import marks
 from pipectl.plan.changes import STATE
 from pipectl.plan.condition import has_read_nothing, may_hide_patterns, run_state, stopped_outside
 from pipectl.plan.filters import filter_effects
@@ -57,7 +58,7 @@ def what_starting_does(live: LivePipe, environment: str | None) -> str:
     lost, position = read_history(live.tags).lost, position_of(live.spec)
     if not lost or is_queue(live.spec) or run_state(live.summary) == "running":
         return ""
-    deleted = f"The pipe before it was last seen at {marks.time_text(lost)}."
+    deleted = f"The pipe before it was last seen at {time_text(lost)}."
     if "consumerGroupID" in live.spec["source"]:
         return f"{deleted} This one resumes at the consumer group's committed offset."
     if position == "LATEST":
@@ -82,7 +83,7 @@ def _standing(pipe: PlannedPipe, project: Project) -> Iterator[Objection]:
     if instead.is_stop_alone and instead.action == "stop":
         yield Objection("stop-only", "It is stopped as it is. The next plan shows what is still to do.")
     elif pipe.fallback and instead.action != "none":
-        fields = reasons.some([change.field for change in instead.changes])
+        fields = some([change.field for change in instead.changes])
         what = "it is created again as it was" if instead.action == "create" else f"only {fields} changes"
         yield Objection("falls-back", f"While this is blocked, {what}.")
     if pipe.hold and not pipe.blocked:

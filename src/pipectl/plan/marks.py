@@ -11,12 +11,12 @@ import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import lru_cache
 from itertools import accumulate
 from typing import Literal, cast, get_args
 
-from pipectl.model.convert import timestamp_text
+from pipectl.model.clock import time_text
 from pipectl.model.pipe import RESERVED_TAG_PREFIX
 
 OWNER = f"{RESERVED_TAG_PREFIX}owner"
@@ -180,10 +180,6 @@ def _parse_hold(value: str) -> Hold:
     if "escaped" in words:
         reason = _one_line(re.sub("=([0-9a-f]{1,5})=", lambda found: chr(int(found[1], 16)), reason))
     return Hold(reason, words.get("by", ""), _seconds(words.get("until")), "hotfix" in words)
-
-
-def time_text(seconds: float) -> str:
-    return timestamp_text(datetime.fromtimestamp(seconds, UTC))
 
 
 def words_of(value: str) -> dict[str, str]:

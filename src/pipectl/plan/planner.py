@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from pipectl.model.names import some
 from pipectl.model.project import PROJECT_FILE
 from pipectl.plan.approvals import ALL_PIPES, pipe_of, without_start
 from pipectl.plan.consequences import explained
@@ -9,7 +10,6 @@ from pipectl.plan.entries import ENTRY
 from pipectl.plan.fallbacks import with_fallbacks
 from pipectl.plan.model import Objection, Plan, PlannedPipe, Proposals
 from pipectl.plan.proposing import propose
-from pipectl.plan.reasons import some
 from pipectl.plan.resolving import Resolution, resolve
 from pipectl.plan.rules import COUNTING_RULES, RULES
 from pipectl.plan.rules.registry import Rule

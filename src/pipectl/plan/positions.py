@@ -3,6 +3,7 @@
 import re
 from datetime import datetime
 
+from pipectl.model.clock import time_text
 from pipectl.model.kinds import kind_of, source_traits
 from pipectl.model.live import LivePipe
 from pipectl.model.meaning import digest
@@ -11,7 +12,6 @@ from pipectl.model.pipe import Spec
 from pipectl.model.sources import is_queue, source_of
 from pipectl.plan.condition import has_read_nothing, run_state
 from pipectl.plan.history import read_history
-from pipectl.plan.marks import time_text
 
 # A new pipe starts this long before the place that was measured, since metrics can come that late.
 MARGIN_SECONDS = 15 * 60

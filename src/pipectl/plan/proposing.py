@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from pipectl.model.names import some
 from pipectl.model.sources import source_of
 from pipectl.plan import marks
 from pipectl.plan.condition import never_ran
@@ -10,7 +11,6 @@ from pipectl.plan.model import Objection, Proposal, Proposals
 from pipectl.plan.order import with_history
 from pipectl.plan.proposals import BACKUP_SECONDS, in_git, removed
 from pipectl.plan.queues import with_handovers
-from pipectl.plan.reasons import some
 from pipectl.plan.renames import new_pipes_of_unknown_source, with_renames
 from pipectl.plan.roles import plan_roles
 from pipectl.plan.world import Request, World

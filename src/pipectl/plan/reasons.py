@@ -8,7 +8,6 @@ from pipectl.plan.marks import Hold
 from pipectl.plan.model import Objection
 
 ROUTINE_REASON = "USER_INITIATED"  # what AWS gives as the reason after any change that was asked for
-_NAMES_SHOWN = 3
 
 
 def typed(name: str, environment: str) -> str:
@@ -26,12 +25,6 @@ def run(command: str) -> str:
 
 def try_doctor(name: str) -> str:
     return f"`pipectl doctor {name}` looks for the cause."
-
-
-def some(names: list[str]) -> str:
-    return ", ".join(names[:_NAMES_SHOWN]) + f" and {len(names) - _NAMES_SHOWN} more" * bool(
-        names[_NAMES_SHOWN:]
-    )
 
 
 def unreadable(message: str) -> Objection:

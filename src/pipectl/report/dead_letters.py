@@ -10,8 +10,7 @@ import click
 from pipectl.events.json_values import compact
 from pipectl.events.masking import Mask
 from pipectl.manifest.writing import dump_yaml
-from pipectl.model.clock import format_duration
-from pipectl.plan.marks import time_text
+from pipectl.model.clock import format_duration, time_text
 from pipectl.report.text import counted, visible
 from pipectl.status.dead_letters import DeadEvent, DeadLetters, Fate, Letter, Redriven, SourceQueue
 

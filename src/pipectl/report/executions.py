@@ -7,7 +7,7 @@ import click
 from pipectl.events.envelopes import iso_time
 from pipectl.events.json_values import compact
 from pipectl.events.masking import Mask
-from pipectl.plan.marks import time_text
+from pipectl.model.clock import time_text
 from pipectl.report.text import counted, visible
 from pipectl.status.executions import Execution
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from pipectl.model.clock import format_duration
-from pipectl.plan.marks import time_text
+from pipectl.model.clock import format_duration, time_text
 from pipectl.report.text import counted
 from pipectl.status.health import Gap, Health
 

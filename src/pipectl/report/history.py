@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from pipectl.git.log import LoggedCommit
+from pipectl.model.clock import time_text
 from pipectl.plan.changes import Change
-from pipectl.plan.marks import time_text
 from pipectl.report.plan import change_text
 from pipectl.report.text import visible
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from pipectl.model.names import some
 from pipectl.model.problem import Problem, Severity
 from pipectl.report.text import counted, visible
 
@@ -36,8 +37,9 @@ def _folded(problems: Iterable[Problem]) -> Iterator[Problem]:
         alike[problem.unnamed].append(problem)
     for shared, each in alike.items():
         names = [problem.pipe for problem in each if problem.pipe]
-        shown = ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
-        yield replace(shared, message=f"{shared.message} (pipes {shown})") if len(names) > 1 else each[-1]
+        yield (
+            replace(shared, message=f"{shared.message} (pipes {some(names)})") if len(names) > 1 else each[-1]
+        )
 
 
 def problems_json(problems: Iterable[Problem]) -> list[dict[str, Any]]:

@@ -6,9 +6,8 @@ from typing import Any
 import click
 
 from pipectl.model.arn import parse_arn
-from pipectl.model.clock import format_duration
+from pipectl.model.clock import format_duration, time_text
 from pipectl.model.kinds import STAGES
-from pipectl.plan.marks import time_text
 from pipectl.report.health import health_json, trouble_sentences
 from pipectl.report.plan import heading, pipe_json
 from pipectl.report.problems import problems_json

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 from pipectl.manifest import limits
 from pipectl.manifest.parsing.reader import read_leniently
-from pipectl.model.clock import format_duration
+from pipectl.model.clock import format_duration, time_text
 from pipectl.model.problem import Problem
 from pipectl.model.project import PROJECT_FILE, Environment, Project
-from pipectl.plan.marks import time_text
 from pipectl.review.comparison import BranchComparison, has_moved
 from pipectl.review.revisions import Revisions
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from pipectl.manifest.editing import NotEditableError, environments_that_override, with_item, without_item
 from pipectl.model.errors import PipectlError
+from pipectl.model.names import some
 from pipectl.model.problem import Position, ProblemsError, errors_in
 from pipectl.model.project import PROJECT_FILE
 from pipectl.plan.entries import ENTRY
 from pipectl.plan.model import Objection, Plan, PlannedPipe
-from pipectl.plan.reasons import some
 from pipectl.review.comparison import compare
 from pipectl.review.predicting import predicted
 from pipectl.review.reviewing import ReviewRequest

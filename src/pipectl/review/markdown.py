@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from pipectl.events.json_values import as_text
 from pipectl.model.credentials import MASK
+from pipectl.model.names import some
 from pipectl.model.problem import Problem
 from pipectl.plan.changes import Change
 from pipectl.plan.model import PlannedPipe
@@ -111,8 +112,7 @@ def _prose(text: str) -> str:
 
 def _details(pipe: PipeReview, full: bool) -> Iterator[str]:
     planned = wording.offline_part(pipe)
-    more = len(pipe.alike) - _MOST_NAMES
-    yield ", ".join(map(code, pipe.alike[:_MOST_NAMES])) + (f" and {more:,} more" if more > 0 else "")
+    yield some([code(name) for name in pipe.alike], _MOST_NAMES)
     yield from _changes(planned.changes)
     facts = [*map(_effect, pipe.effects), *_consequences(planned)]
     if pipe.iam_actions:

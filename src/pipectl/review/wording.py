@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import get_args
 
+from pipectl.model.names import some
 from pipectl.model.project import DEFAULT_ENVIRONMENT
 from pipectl.plan.changes import Change
 from pipectl.plan.model import Action, Objection, PlannedPipe
-from pipectl.plan.reasons import some
 from pipectl.plan.references import ShownReference
 from pipectl.report.plan import headline
 from pipectl.report.problems import problems_tally

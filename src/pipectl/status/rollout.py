@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-from pipectl.model.clock import format_duration
+from pipectl.model.clock import format_duration, time_text
 from pipectl.model.credentials import scrubbed
 from pipectl.model.live import LivePipe
 from pipectl.model.pipe import Pipe
 from pipectl.model.project import Rollout
-from pipectl.plan import marks
 from pipectl.plan.changes import changes_to
 from pipectl.plan.facts import RolloutWait
 from pipectl.plan.goal import goal_of
@@ -104,7 +103,7 @@ def wait_for_the_soak(
         counts = f"Executions failed: {since.failures:,} of {since.executions:,}."
         counts += f" New dead letters: {since.dead_letters:,}." * bool(since.dead_letters)
         return _halt(
-            f"{counterpart} has had this change since {marks.time_text(counterpart.changed_at)}, and {harm}.",
+            f"{counterpart} has had this change since {time_text(counterpart.changed_at)}, and {harm}.",
             counts,
         )
     if evidence.is_unproven:

@@ -8,7 +8,7 @@ _EXAMPLE = "2027-01-15T08:00Z"
 
 
 def _past_moment(ctx: click.Context, param: click.Parameter, text: str | None) -> float | None:
-    from pipectl.model.replay_command import moment_text
+    from pipectl.model.clock import time_text
 
     if text is None:
         return None
@@ -20,7 +20,7 @@ def _past_moment(ctx: click.Context, param: click.Parameter, text: str | None) -
         raise click.BadParameter(f"{text!r} has no time zone. Write it as {_EXAMPLE}, or end it in +01:00")
     # A printed command rounds its end up to the second.
     if moment.timestamp() > (now := current_clock().now()) + 1:
-        raise click.BadParameter(f"{text!r} is in the future. It is now {moment_text(now)}")
+        raise click.BadParameter(f"{text!r} is in the future. It is now {time_text(now)}")
     return moment.timestamp()
 
 

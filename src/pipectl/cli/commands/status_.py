@@ -53,8 +53,7 @@ def command(
     from pipectl.app.workspace import chosen_environments, workspace_for_incident
     from pipectl.aws.traffic import LONGEST_WINDOW
     from pipectl.cli.output import show, show_json, tell, tell_failures, terminal_width
-    from pipectl.model.clock import format_duration
-    from pipectl.plan.marks import time_text
+    from pipectl.model.clock import format_duration, time_text
     from pipectl.report.status import status_json, status_text
     from pipectl.report.text import visible_lines
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from pipectl.model.clock import time_text
 from pipectl.model.codes import codes_of
 from pipectl.plan import marks, reasons
 from pipectl.plan.approvals import token_for
@@ -117,5 +118,5 @@ def hidden_fields(world: World, request: Request, pipe: Proposal) -> Objections:
 def retry_wait(world: World, request: Request, pipe: Proposal) -> Objections:
     last = world.memory.setbacks.get(pipe.name)
     if pipe.goal and last and world.now < last.retry_at and last.desired_key == pipe.desired_key:
-        advice = f"The next try is at {marks.time_text(last.retry_at)}, or when its manifest changes."
+        advice = f"The next try is at {time_text(last.retry_at)}, or when its manifest changes."
         yield Objection("retry-wait", last.message, advice)

@@ -2,6 +2,7 @@
 
 from math import ceil
 
+from pipectl.model.clock import time_text
 from pipectl.model.kinds import source_traits
 from pipectl.model.meaning import digest
 from pipectl.model.paths import value_at
@@ -10,7 +11,6 @@ from pipectl.plan.approvals import RISK, has_replaced, token_for
 from pipectl.plan.changes import STATE
 from pipectl.plan.creations import past_of_its_name
 from pipectl.plan.facts import Obstacles
-from pipectl.plan.marks import time_text
 from pipectl.plan.model import Objection, Proposal
 from pipectl.plan.order import generation, is_familiar
 from pipectl.plan.positions import position_of, starts_at_latest

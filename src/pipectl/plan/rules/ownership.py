@@ -2,7 +2,7 @@
 
 import re
 
-from pipectl.model.clock import format_duration
+from pipectl.model.clock import format_duration, time_text
 from pipectl.model.sources import source_of
 from pipectl.plan import marks, reasons
 from pipectl.plan.approvals import has_replaced, token_for
@@ -156,5 +156,5 @@ def contested(world: World, request: Request, pipe: Proposal) -> Objections:
         "contested",
         f"Something else keeps changing {', '.join(fields)}. "
         f"pipectl backs off for {format_duration(history.delay)}.",
-        f"Stop the other writer{ignore}. Next try: {marks.time_text(history.backs_off_until)}.",
+        f"Stop the other writer{ignore}. Next try: {time_text(history.backs_off_until)}.",
     )

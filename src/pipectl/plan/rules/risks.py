@@ -5,7 +5,8 @@ from math import inf
 
 from pipectl.model.kinds import kind_of
 from pipectl.model.live import LivePipe
-from pipectl.plan import marks, reasons
+from pipectl.model.names import some
+from pipectl.plan import marks
 from pipectl.plan.approvals import RISK
 from pipectl.plan.condition import is_marked_removed, may_hide_patterns, run_state
 from pipectl.plan.facts import FunctionsReading, SampleDropped
@@ -110,7 +111,7 @@ def shared_queue(world: World, request: Request, proposals: Proposals) -> Object
             since = _stopped_at(past) if past and has_paused else world.now
             is_known &= not starts or max(rivals.values()) < since
             message = (
-                f"This queue is also read by {reasons.some(list(rivals))}, with another filter or target. "
+                f"This queue is also read by {some(list(rivals))}, with another filter or target. "
                 "Each message goes to only one reader, and is then deleted."
             )
             risk = Objection("shared-queue", message, approval=RISK, pipe=pipe.name, is_waived=is_known)

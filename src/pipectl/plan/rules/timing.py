@@ -2,13 +2,12 @@
 
 from math import ceil
 
-from pipectl.model.clock import format_duration
+from pipectl.model.clock import format_duration, time_text
 from pipectl.model.paths import value_at
 from pipectl.model.sources import source_of
 from pipectl.plan.approvals import RISK, grants, token_for
 from pipectl.plan.facts import Counterparts, IsBehind, RolloutWait
 from pipectl.plan.history import read_history
-from pipectl.plan.marks import time_text
 from pipectl.plan.model import ROLLOUT_HALTED, ROLLOUT_WAITING, Objection, Proposal, Proposals
 from pipectl.plan.order import generation, is_familiar, overwritten_commit
 from pipectl.plan.rules.ownership import is_hotfix
