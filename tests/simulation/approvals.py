@@ -70,15 +70,12 @@ class Approvals:
             codes.add("position-replayed")
         if in_manifest:
             codes -= set(version.project.enforce.split("+"))
-        self._grants[key].append(
-            Grant(
-                codes,
-                version.project.wanted.get(key),
-                lasts,
-                before=version.parent and version.parent.project.wanted.get(key),
-                process=process,
-            )
-        )
+        wish = version.project.wanted.get(key)
+        before = version.parent and version.parent.project.wanted.get(key)
+        self._grants[key].append(Grant(codes, wish, lasts, before=before, process=process))
+        if lasts and wish and before and wish.skips != "none" and wish.source == before.source:
+            # An entry names no environment, so it also serves one that gets the pipe later.
+            self._grants[wish.skips, key[1]].append(Grant(codes, wish, lasts, before=before))
 
     def of(self, key, setup=None, old=None):
         """The codes that are approved for giving the pipe this setup, or else for anything."""
