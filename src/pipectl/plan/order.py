@@ -116,6 +116,14 @@ def generation(pipe: Proposal) -> object:
     return pipe.live.summary.created, history.at, history.commit, history.before
 
 
+def lasting_generation(pipe: Proposal) -> object:
+    """The same for a token that must outlast a stop, which goes ahead of an edit or a delete."""
+    stops_first = pipe.goal and pipe.goal.state in ("stopped", "absent")
+    if not (stops_first and pipe.live and (applied := marks.read_applied(pipe.live.tags))):
+        return generation(pipe)
+    return pipe.live.summary.created, applied.digest, read_history(pipe.live.tags).before
+
+
 def overwritten_commit(pipe: Proposal, commit: Commit | None) -> Commit | None:
     """The other commit whose work this action would change."""
     past = pipe.earlier

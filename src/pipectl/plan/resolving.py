@@ -7,12 +7,11 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from pipectl.model.codes import codes_of
-from pipectl.plan import marks, reasons
+from pipectl.plan import reasons
 from pipectl.plan.approvals import RISK, grants, is_enforced, is_standing, pipe_of, token_for
 from pipectl.plan.entries import approving_entries, entries_for, is_for_the_project
-from pipectl.plan.history import read_history
 from pipectl.plan.model import Objection, PlannedPipe, Proposal, Proposals
-from pipectl.plan.order import generation
+from pipectl.plan.order import generation, lasting_generation
 from pipectl.plan.world import Request, World
 
 _values_of = attrgetter(*(field.name for field in fields(Proposal)))
@@ -145,11 +144,7 @@ class _Tokens:
                 self._world, pipe.name, codes[0], pipe.goal.state, pipe.goal.digest, moment, codes
             )
 
-        applied = marks.read_applied(pipe.live.tags) if pipe.live and pipe.goal.state == "stopped" else None
-        if not (pipe.live and applied):
-            return token(generation(pipe))
-        # Its stop may go ahead alone, and that must leave the token good.
-        lasting = token((pipe.live.summary.created, applied.digest, read_history(pipe.live.tags).before))
+        lasting = token(lasting_generation(pipe))
         self._as_stored[lasting] = token(generation(pipe))
         return lasting
 

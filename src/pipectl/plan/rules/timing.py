@@ -9,7 +9,7 @@ from pipectl.plan.approvals import RISK, grants, token_for
 from pipectl.plan.facts import Counterparts, IsBehind, RolloutWait
 from pipectl.plan.history import read_history
 from pipectl.plan.model import ROLLOUT_HALTED, ROLLOUT_WAITING, Objection, Proposal, Proposals
-from pipectl.plan.order import generation, is_familiar, overwritten_commit
+from pipectl.plan.order import generation, is_familiar, lasting_generation, overwritten_commit
 from pipectl.plan.rules.ownership import is_hotfix
 from pipectl.plan.rules.registry import (
     Objections,
@@ -76,14 +76,8 @@ def frozen(world: World, request: Request, proposals: Proposals) -> Objections:
             message = (
                 f"{world.environment.name} is frozen until {time_text(until)}: {reason.removesuffix('.')}."
             )
-            token = token_for(
-                world,
-                pipe.name,
-                "frozen",
-                pipe.goal.state,
-                pipe.goal.digest,
-                pipe.summary and pipe.summary.created,
-            )
+            change = pipe.goal.state, pipe.goal.digest, lasting_generation(pipe)
+            token = token_for(world, pipe.name, "frozen", *change)
             yield Objection("frozen", message, "It goes ahead by itself then.", token, until, pipe.name)
 
 
