@@ -427,6 +427,10 @@ class Judge:
         if is_alone and self.duties.only_disturbance(process):
             for pipe in (pipe for pipe in shown if pipe["action"] != "none" and not pipe["blocked"]):
                 key = pipe["environment"], pipe["name"]
-                if key not in outcomes or outcomes[key].result == "skipped":
-                    why = outcomes[key].message.split(", ", 1)[-1] if key in outcomes else ""
+                if key in outcomes and outcomes[key].result != "skipped":
+                    continue
+                first, _, why = outcomes[key].message.rpartition(", ") if key in outcomes else ("", "", "")
+                # It must not take over from a pipe that AWS has failed to stop.
+                old = self.live((key[0], first.partition(",")[0]))
+                if not (old and old.state == "STOP_FAILED"):
                     self.breach(Promise.ONE_ANSWER, f"did not carry out what was ready: {why}", key)
