@@ -95,7 +95,9 @@ def _with_true_rollout(
     if not after or any(name not in reviewed or pipe.position in reviewed[name] for name in after):
         return pipe
     untried = Objection(
-        "rollout-skipped", f"Nothing tries it first, since it changes nothing in {' or '.join(after)}."
+        "rollout-skipped",
+        f"Nothing tries it first, since it changes nothing in {' or '.join(after)}. "
+        "It waits only if the pipe is not running well there.",
     )
 
     def corrected(planned: PlannedPipe) -> PlannedPipe:
