@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from pipectl.model.kinds import source_traits
 from pipectl.model.live import LivePipe, Operation
 from pipectl.model.paths import format_path, with_value
 from pipectl.model.pipe import backup_name
@@ -49,6 +50,9 @@ def backup_step(goal: Goal, old: LivePipe, backup: LivePipe | None) -> Step | No
 
 def restoring_goal(goal: Goal, old: LivePipe, failed: LivePipe | None, reached: float) -> Goal:
     """To create `old` again, when its replacement could not be. It has delivered all before `reached`."""
+    if positions.is_same_stream(old.spec, goal.spec) and not source_traits(old.spec).starts_at_a_time:
+        # It cannot resume, so it starts where the plan said that the new pipe would.
+        old = replace(old, spec=with_live_values(old.spec, goal.spec, positions.POSITION_FIELDS))
     tags = {key: old.tags[key] for key in marks.keys_from_git(old.tags)}
     digest = applied_digest(old, tags)
     start = positions.resumed_start(old, reached, old.spec) or positions.our_start(old)
