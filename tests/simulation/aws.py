@@ -40,8 +40,16 @@ class Faults:
         self.spells.append([service, mode, self._scheduler.now, self._scheduler.now + seconds])
 
     def on(self, service):
+        """Of two faults that overlap, the earlier one is in force."""
         now = self._scheduler.now
         return next((mode for name, mode, _, end in self.spells if name == service and now < end), None)
+
+    def has_cut_off(self, service, seconds):
+        """Whether one fault has kept the service from answering for this long."""
+        now = self._scheduler.now
+        spells = (each[1:] for each in self.spells if each[0] == service and now - seconds < each[3])
+        mode, began, end = next(spells, (None, 0, 0))
+        return mode in ("fails", "hangs") and began < now - seconds and now < end
 
     def since(self, moment, services=None, mode=None):
         """Whether any such fault has been in force since then."""

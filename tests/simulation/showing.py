@@ -35,10 +35,7 @@ class Showing:
                 and not world.faults.since(0, None, "denies")
             ):
                 self._breach(Promise.NEVER_GREEN, "called for a person over a passing failure", key)
-            is_cut_off = any(
-                s == "pipes" and m in ("fails", "hangs") and began < world.now - 1500 < end - 1500
-                for s, m, began, end in world.faults.spells
-            )
+            is_cut_off = world.faults.has_cut_off("pipes", 1500)
             if is_cut_off and pipe.sync == "synced" and not where.stale:
                 self._breach(Promise.NEVER_GREEN, "showed as synced what it could not read", key)
         self._judge.duties.check()

@@ -36,6 +36,11 @@ def never_ran(live: LivePipe) -> bool:
     return state == "CREATE_FAILED"
 
 
+def is_unusable(live: LivePipe) -> bool:
+    """Whether all that can be done with it is to delete it."""
+    return live.summary.current_state in ("CREATE_FAILED", "DELETE_FAILED")
+
+
 def has_read_nothing(live: LivePipe) -> bool:
     return never_ran(live) or live.summary.name.endswith(BACKUP_SUFFIX)
 

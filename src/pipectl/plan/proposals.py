@@ -8,7 +8,7 @@ from pipectl.model.pipe import Pipe
 from pipectl.model.references import SOURCE_ARN
 from pipectl.plan import marks, positions
 from pipectl.plan.changes import STATE, Change, changes_to, create_only
-from pipectl.plan.condition import has_read_nothing, never_ran, run_state, stopped_outside
+from pipectl.plan.condition import has_read_nothing, is_unusable, never_ran, run_state, stopped_outside
 from pipectl.plan.creations import in_place_of, missing_pipe, with_moves
 from pipectl.plan.goal import Goal, applied_digest, fingerprint, goal_of
 from pipectl.plan.history import History, read_history
@@ -56,7 +56,9 @@ def removed(world: World, request: Request, live: LivePipe) -> Proposal:
     since = applied.since if applied else None
     # It may have run again since, under a hold.
     idle = world.now - max(since, summary.modified) if since is not None and not changes else 0
-    is_useless = never_ran(live) or (has_read_nothing(live) and world.now - summary.created > BACKUP_SECONDS)
+    is_useless = is_unusable(live) or (
+        has_read_nothing(live) and world.now - summary.created > BACKUP_SECONDS
+    )
     if summary.current_state == "DELETING":
         proposal = Proposal(goal.name)
     elif (delay is not None and idle >= delay) or is_useless or goal.name in request.replace:
@@ -142,8 +144,7 @@ def _change(world: World, request: Request, start: Proposal, goal: Goal, live: L
     if stays_stopped(world, request, goal, live):
         goal = replace(goal, intent="change-stopped")
     changes, requested = tuple(changes_to(goal, live)), goal.name in request.replace
-    is_unusable = live.summary.current_state in ("CREATE_FAILED", "DELETE_FAILED")
-    if requested or is_unusable or (changes and create_only(changes, live.spec)):
+    if requested or is_unusable(live) or (changes and create_only(changes, live.spec)):
         action: Action = "create" if never_ran(live) and not requested else "replace"
         cause: Cause = "requested" if requested else _cause(goal, live)
         proposal = replace(start, action=action, cause=cause, changes=changes)

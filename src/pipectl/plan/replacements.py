@@ -48,8 +48,13 @@ def backup_step(goal: Goal, old: LivePipe, backup: LivePipe | None) -> Step | No
     )
 
 
-def restoring_goal(goal: Goal, old: LivePipe, failed: LivePipe | None, reached: float) -> Goal:
-    """To create `old` again, when its replacement could not be. It has delivered all before `reached`."""
+def restoring_goal(goal: Goal, old: LivePipe, failed: LivePipe | None, reached: float, *, ran: bool) -> Goal:
+    """To create `old` again, when its replacement could not be. It has delivered all before `reached`.
+
+    `ran` is whether it was running when this job began.
+    """
+    # If it was stopped before the replacement, another pipe may have taken over from it.
+    ran |= read_history(old.tags).stopped > read_history(old.tags).at
     if positions.is_same_stream(old.spec, goal.spec) and not source_traits(old.spec).starts_at_a_time:
         # It cannot resume, so it starts where the plan said that the new pipe would.
         old = replace(old, spec=with_live_values(old.spec, goal.spec, positions.POSITION_FIELDS))
@@ -64,6 +69,7 @@ def restoring_goal(goal: Goal, old: LivePipe, failed: LivePipe | None, reached: 
     )
     return replace(
         goal,
+        state=goal.state if ran else "stopped",
         spec=spec,
         tags=tags,
         ignore=(),

@@ -10,7 +10,7 @@ from pipectl.model.clock import Clock
 from pipectl.model.credentials import scrubbed
 from pipectl.model.live import LivePipe, Operation
 from pipectl.model.pipe import Spec
-from pipectl.plan.condition import has_read_nothing, never_ran
+from pipectl.plan.condition import has_read_nothing, never_ran, run_state
 from pipectl.plan.gaps import replays_that_fill
 from pipectl.plan.goal import Goal
 from pipectl.plan.model import PlannedPipe
@@ -136,7 +136,8 @@ class Job:
         if is_lost and old and not self.is_restoring:
             self._failure_to_undo = message.removesuffix(".")
             reached = min(read_until(old, self._pipes.now()), self.planned.behind_from)
-            self.goal = restoring_goal(self.goal, old, self._live, reached)
+            ran = run_state((self.progress.first or old).summary) == "running"
+            self.goal = restoring_goal(self.goal, old, self._live, reached, ran=ran)
             self.progress, self._error_delays = Progress(predecessor=old), list(_ERROR_DELAYS)
             return None
         if self.is_restoring:
