@@ -147,6 +147,18 @@ def test_a_pipe_waits_for_its_queue_and_calls_for_a_person_only_later(team, ledg
     assert running.pipe("orders").status == "synced"
 
 
+def test_a_second_rename_does_not_go_back_to_where_the_first_name_stopped(team, ledger):
+    spec = deployed(team, ledger, ledger.stream("in"))
+    for old, new in (("orders", "second"), ("second", "third")):
+        ledger.run(3 * 3600, step=3600)
+        team.remove(old)
+        team.write(new, **spec)
+        approving_all(team)
+
+    start = team.live("third")["SourceParameters"]["KinesisStreamParameters"]["StartingPositionTimestamp"]
+    assert ledger.clock.now() - start.timestamp() < 20 * 60
+
+
 def test_a_rename_deletes_the_old_pipe_only_once_the_new_one_has_its_start(team, ledger):
     spec = deployed(team, ledger, ledger.stream("in"))
     team.write("orders", state="absent")

@@ -27,6 +27,8 @@ class Deliveries:
         if not earlier or not passing(setup.kinds) or (namesakes and not write.could_know):
             return
         old, times = earlier[-1], reader.source.times
+        if not namesakes and self._judge.pasts[old.key].touched_at > 0:
+            return
         how = self._how_it_follows(old, reader)
         said = {code for at, code in self._judge.pasts[reader.key].said if at >= write.at - 300}
         wish = write.process.commits[-1].project.wanted.get(reader.key)
@@ -66,7 +68,6 @@ class Deliveries:
             and is_kept
             and old.creation.at < new.creation.at - 1
             and old.setup.target == new.setup.target
-            and self._judge.pasts[old.key].touched_at < 0
         )
 
     def _how_it_follows(self, old, new):

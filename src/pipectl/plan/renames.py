@@ -128,7 +128,9 @@ def _resuming_a_rename(world: World, new: Proposal, renamed: Mapping[str, list[L
 
 
 def _taking_over(world: World, new: Proposal, old: list[LivePipe]) -> Proposal:
-    for live in old:
+    # One that was renamed to another of them is far behind, and that other has read on from there.
+    have_run = {live.summary.name for live in old if not never_ran(live)}
+    for live in [each for each in old if successor(each) not in have_run] or old:
         if new.goal and new.goal.intent == "create":
             new = in_place_of(world, new, new.goal, live, world.now)
     goal = new.goal and replace(new.goal, after=tuple(live.summary.name for live in old))
