@@ -52,6 +52,7 @@ class Past:
     version: object = None  # the commit that last changed it
     touched_at: float = -inf  # by anyone else
     stopped_by_person: bool = False
+    never_ran: bool = False  # the last pipe that it deleted
     has_own_target: bool = False  # the reference did not give the one that it has
     said: list = field(default_factory=list)  # the time and the code of each consequence in the log
     asked: list = field(default_factory=list)  # the same of each reason for which it was blocked
@@ -165,6 +166,7 @@ class Judge:
         is_asked = any(wish.state == "absent" if wish else is_due for wish in wishes)
         goes_back = any(fits(wish, each) for wish in wishes for each in past.setups[-4:-1])
         goes_back |= "way back" in past.had_since and reader.source.name.startswith(("queue", "stream"))
+        past.never_ran = before.state == "CREATE_FAILED"
         has_failed = before.state in ("CREATE_FAILED", "DELETE_FAILED")
         if not (is_asked or goes_back or has_failed or "replacement" in self.approvals.of(key)):
             self.breach(Promise.NO_LOSS, "deleted a pipe with no approval", key)
@@ -194,7 +196,8 @@ class Judge:
             self._check_rollout(write, key, new)
             self._check_freeze(write, key, before, last)
         self.duties.configured(key, new, write)
-        self.approvals.applied(key, new)
+        if before or not past.never_ran:  # A create that fails has not used up its approval.
+            self.approvals.applied(key, new)
         past.had_since.setdefault(new.flow, self._world.now)
         if not heals:
             is_retargeted = not past.setups or past.setups[-1].target != new.target

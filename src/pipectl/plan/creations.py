@@ -146,13 +146,14 @@ def _why_not_to_run(
     world: World, request: Request, proposal: Proposal, old: LivePipe, half_done: bool
 ) -> str | None:
     """Why a pipe that is gone must come back stopped and held, or None. A hold outlasts a restart."""
-    if request.hotfix or (goal := proposal.goal) is None:
+    if (goal := proposal.goal) is None:
         return None
-    if hold := marks.read_hold(old.tags, world.now):
+    if not request.hotfix and (hold := marks.read_hold(old.tags, world.now)):
         return f"while held: {hold.reason}"
     if half_done:
         return None
-    if stopped_outside(old) and not is_marked_removed(old) and request.gives_way(world.project, goal.name):
+    gives_way = not request.hotfix and request.gives_way(world.project, goal.name)
+    if stopped_outside(old) and not is_marked_removed(old) and gives_way:
         return "while stopped"
     if positions.source_keeps_position(old.spec, goal.spec) or is_queue(old.spec):
         return None

@@ -122,8 +122,12 @@ def _resuming_a_rename(world: World, new: Proposal, renamed: Mapping[str, list[L
             and not (new.predecessor or goal.history.start or goal.history.lost)
         ):
             new = in_place_of(world, new, goal, live, world.now)
-            is_as_approved = read_history(live.tags).heir == goal.digest[:_HEIR_DIGITS]
-            new = replace(new, finishes_replacement=is_as_approved)
+            heir = read_history(live.tags).heir
+            new = replace(new, finishes_replacement=heir == goal.digest[:_HEIR_DIGITS])
+            resumes = source_traits(goal.spec).starts_at_a_time or source_keeps_position(live.spec, goal.spec)
+            if heir and not (new.finishes_replacement or resumes):
+                # It starts where its manifest says, and that is no longer the one that was approved.
+                new = replace(new, replacing=(live,))
     return new
 
 

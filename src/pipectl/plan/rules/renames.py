@@ -58,7 +58,8 @@ def rename(world: World, request: Request, proposals: Proposals) -> Objections:
         if not (new.replacing and new.pipe):
             continue
         names, created = zip(*((old.summary.name, old.summary.created) for old in new.replacing), strict=True)
-        fate = "is leaving git" if new.unit else "git stops, and has its target"
+        is_leaving = new.unit or all(map(is_marked_removed, new.replacing))
+        fate = "is leaving git" if is_leaving else "git stops, and has its target"
         message = f"{new.name} reads the source of {', '.join(names)}, which {fate}, so this is a rename."
         token = token_for(world, new.name, "rename", new.desired_digest, names, created)
         if not (new.live and _undoes_a_rename(new)):
