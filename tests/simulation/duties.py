@@ -100,9 +100,13 @@ class Duties:
         tags = live.tags if live else {"pipectl:applied": "phase=done"}
         is_free = "pipectl:hold" not in tags and "phase=done" in tags.get("pipectl:applied", "")
         is_sound = wish is None or wish.flaw == "none"
-        return (
-            is_sound and is_free and self.is_in_sync(key, wish) and past.touched_at < self._world.now - 3600
+        # A start that pipectl chose does not show that a new position in git is still blocked.
+        is_placed = not (wish and live) or wish.position in (
+            past.position,
+            setup_of(live.revision.config).position,
         )
+        is_left_be = past.touched_at < self._world.now - 3600
+        return is_sound and is_free and is_placed and is_left_be and self.is_in_sync(key, wish)
 
     def _is_calm(self, services=None):
         world, since = self._world, self._world.now - _RECOVERY_SECONDS

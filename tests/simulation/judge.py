@@ -52,6 +52,7 @@ class Past:
     version: object = None  # the commit that last changed it
     touched_at: float = -inf  # by anyone else
     stopped_by_person: bool = False
+    position: str = ""  # the one that git asked for when it made this pipe, where that is certain
     never_ran: bool = False  # the last pipe that it deleted
     has_own_target: bool = False  # the reference did not give the one that it has
     said: list = field(default_factory=list)  # the time and the code of each consequence in the log
@@ -185,6 +186,9 @@ class Judge:
         write.may_gap = "update-gap" in write.approved or repairs or (is_familiar and not only_polling)
         if before is None:
             reader.creation = write
+            if not (last and last.ended_by == "person"):
+                wish = process.commits[-1].project.wanted.get(key)
+                past.position = wish.position if wish and not past.never_ran else ""
             write.could_know = self._could_know(write, key, last)
             past.had_since |= (
                 {"way back": 0} if past.setups and past.setups[-1].position != new.position else {}
