@@ -44,6 +44,15 @@ def _holds(grant, code, setup, old):
     if not (grant.lasts and grant.wish and code in _ABOUT):
         return fits(grant.wish, setup)
 
+    if code in _POSITIONS and old and grant.before:
+        # An entry for a new position is about the two positions, on whichever source.
+        moves = {
+            (a.position, b.position, a.source == b.source)
+            for a, b in ((grant.before, grant.wish), (old, setup))
+        }
+        if moves == {(old.position, setup.position, True)} and old.position != setup.position:
+            return True
+
     def is_approved(name):
         was, wished, value = (getattr(each, name, None) for each in (grant.before, grant.wish, setup))
         return wished in (value, "parameter") or (was == wished and getattr(old, name, None) == value)
@@ -72,10 +81,10 @@ class Approvals:
             codes -= set(version.project.enforce.split("+"))
         wish = version.project.wanted.get(key)
         before = version.parent and version.parent.project.wanted.get(key)
-        self._grants[key].append(Grant(codes, wish, lasts, before=before, process=process))
-        if lasts and wish and before and wish.skips != "none" and wish.source == before.source:
-            # An entry names no environment, so it also serves one that gets the pipe later.
-            self._grants[wish.skips, key[1]].append(Grant(codes, wish, lasts, before=before))
+        # An entry serves every environment, unless it is for a change of source.
+        is_for_all = lasts and wish and not (before and before.source != wish.source)
+        for where in version.project.environments if is_for_all else key[:1]:
+            self._grants[where, key[1]].append(Grant(codes, wish, lasts, before=before, process=process))
 
     def of(self, key, setup=None, old=None):
         """The codes that are approved for giving the pipe this setup, or else for anything."""

@@ -30,9 +30,11 @@ class Deliveries:
         if not namesakes and self._judge.pasts[old.key].touched_at > 0:
             return
         how = self._how_it_follows(old, reader)
-        said = {code for at, code in self._judge.pasts[reader.key].said if at >= write.at - 300}
+        past = self._judge.pasts[reader.key]
+        said = {code for at, code in past.said if at >= write.at - 300}
         wish = write.process.commits[-1].project.wanted.get(reader.key)
-        if old.ended_by == "replacement" and wish and wish.source != setup.source and "backlog-left" in said:
+        was_told = any(at >= old.ran_until - 300 and code == "backlog-left" for at, code in past.said)
+        if old.ended_by == "replacement" and wish and wish.source != setup.source and was_told:
             return  # It is put back, and the plan of its move said what that does to its old source.
         if reader.cursor > old.reached and write.approved.isdisjoint({"position-lost", "starts-at-latest"}):
             is_behind = times[old.reached] < min(write.at, old.ran_until) - 15 * 60
@@ -60,7 +62,7 @@ class Deliveries:
 
     def _hands_over(self, old, new):
         """A pipe that git has stopped or removed, whose stream and target a new one takes."""
-        wish = new.creation.process.commits[-1].project.wanted.get(old.key)
+        wish = new.creation.version.project.wanted.get(old.key)
         is_leaving = wish is None or wish.state != "running"
         is_kept = not old.is_gone and self._judge.is_ours(old.key) and not old.is_running
         return (

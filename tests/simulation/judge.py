@@ -37,6 +37,7 @@ class Write:
     at: float
     approved: set = field(default_factory=set)
     may_gap: bool = True
+    version: object = None  # the commit that its process had then
     could_know: bool = True  # that another pipe had come before
 
 
@@ -185,7 +186,9 @@ class Judge:
         only_polling = heals and old.kinds == new.kinds and not self._was_cut_off(key)
         write.may_gap = "update-gap" in write.approved or repairs or (is_familiar and not only_polling)
         if before is None:
-            reader.creation = write
+            # Whoever released a pipe that had not run has decided on its start, though its create failed.
+            reader.creation = None if past.never_ran and last.creation is None else write
+            write.version = process.commits[-1]
             if not (last and last.ended_by == "person"):
                 wish = process.commits[-1].project.wanted.get(key)
                 past.position = wish.position if wish and not past.never_ran else ""
@@ -437,7 +440,7 @@ class Judge:
                 if key in outcomes and outcomes[key].result != "skipped":
                     continue
                 first, _, why = outcomes[key].message.rpartition(", ") if key in outcomes else ("", "", "")
-                # It must not take over from a pipe that AWS has failed to stop.
+                # It must not take over from a pipe that AWS has left in a failed state.
                 old = self.live((key[0], first.partition(",")[0]))
-                if not (old and old.state == "STOP_FAILED"):
+                if not (old and old.state.endswith("_FAILED")):
                     self.breach(Promise.ONE_ANSWER, f"did not carry out what was ready: {why}", key)

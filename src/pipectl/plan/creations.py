@@ -118,7 +118,8 @@ def _measured(
         # No metric shows yet how much of the backlog that it began with is left.
         reached = min(reached, positions.read_at_creation(old.spec, seen_at))
     proposal = replace(proposal, behind_from=behind_from, rests_on=(*proposal.rests_on, question))
-    return proposal, reached, max(recorded, last_run)
+    is_running = old.summary.current_state == "RUNNING" and not old.summary.reports_a_problem
+    return proposal, reached, max(recorded, last_run, seen_at * is_running)
 
 
 def _replaying(proposal: Proposal, lag: float) -> Proposal:
