@@ -100,13 +100,13 @@ class Duties:
         tags = live.tags if live else {"pipectl:applied": "phase=done"}
         is_free = "pipectl:hold" not in tags and "phase=done" in tags.get("pipectl:applied", "")
         is_sound = wish is None or wish.flaw == "none"
-        # A start that pipectl chose does not show that a new position in git is still blocked.
-        is_placed = not (wish and live) or wish.position in (
-            past.position,
-            setup_of(live.revision.config).position,
-        )
         is_left_be = past.touched_at < self._world.now - 3600
-        return is_sound and is_free and is_placed and is_left_be and self.is_in_sync(key, wish)
+        return is_sound and is_free and is_left_be and self.is_in_sync(key, wish)
+
+    def _is_placed(self, key, wish):
+        """A start that pipectl chose does not show that a new position in git is still blocked."""
+        live, asked = self._judge.live(key), self._judge.pasts[key].position
+        return not (wish and live) or wish.position in (asked, setup_of(live.revision.config).position)
 
     def _is_calm(self, services=None):
         world, since = self._world, self._world.now - _RECOVERY_SECONDS
@@ -195,7 +195,8 @@ class Duties:
         )
         for key in changed:
             self._relanded.pop(key, None)
-            trail = self._trails[key] = [*self._trails[key], old.wanted.get(key)] if key in resting else []
+            is_in_force = key in resting and self._is_placed(key, old.wanted.get(key))
+            trail = self._trails[key] = [*self._trails[key], old.wanted.get(key)] if is_in_force else []
             if self._judge.pasts[key].stopped_by_person and _state(old.wanted.get(key)) != _state(
                 new.wanted.get(key)
             ):

@@ -55,6 +55,7 @@ class Past:
     stopped_by_person: bool = False
     position: str = ""  # the one that git asked for when it made this pipe, where that is certain
     never_ran: bool = False  # the last pipe that it deleted
+    is_taking_reference: bool = False  # git has changed its target to one, and that change is unfinished
     has_own_target: bool = False  # the reference did not give the one that it has
     said: list = field(default_factory=list)  # the time and the code of each consequence in the log
     asked: list = field(default_factory=list)  # the same of each reason for which it was blocked
@@ -131,6 +132,7 @@ class Judge:
         if before:
             self.approvals.written(key, setup_of(before.revision.config).source)
         if operation in ("TagResource", "UntagResource"):
+            past.is_taking_reference &= "phase=done" not in str(arguments.get("tags"))
             if "phase=pending" in arguments.get("tags", {}).get("pipectl:applied", ""):
                 past.begun_at = now
                 past.begun.append(process.commits[-1].project.wanted.get(key))
@@ -217,6 +219,8 @@ class Judge:
             # A reference fits any target, but gives only one.
             if new.target != self._world.aws.parameter:
                 asking.sort(key=lambda version: version.project.wanted[key].target != new.target)
+            was = past.version and past.version.project.wanted.get(key)
+            past.is_taking_reference |= bool(before and was and was.target != "parameter")
             past.changed_at, past.version = self._world.now, next(iter(asking), process.commits[-1])
 
     def _was_cut_off(self, key):
@@ -270,7 +274,7 @@ class Judge:
         by_reference = past.setups and all(wish and wish.target == "parameter" for wish in asked)
         is_moved = before and by_reference and new.target != past.setups[-1].target == old.target
         is_moved = is_moved and not (past.has_own_target or self._ever_missing(key[0], old.target))
-        needs(is_moved, "followed a reference that moved", "reference-moved")
+        needs(is_moved and not past.is_taking_reference, "followed a reference that moved", "reference-moved")
         is_missing = (
             aws.missing.get((key[0], new.target), inf)
             < min(write.at, write.process.born if write.process.role == "laptop" else inf) - FACT_AGE
