@@ -19,6 +19,7 @@ from pipectl.plan.positions import POSITION_FIELDS, asked_of, position_digest, r
 from pipectl.plan.world import Request, World
 
 _COMMIT_DIGITS, _BEFORE_DIGITS, _FLOW_DIGITS = 12, 8, 6
+_BOUNDARY = ("role", "boundary")
 _TOUCHING_NO_EVENT = (("description",), ("logConfiguration",))
 
 
@@ -152,7 +153,7 @@ def last_ours(world: World, pipe: Proposal) -> LivePipe | None:
 
 def _moves_boundary(pipe: Proposal) -> bool:
     """Whether git changes its role's boundary, which no digest covers."""
-    return any(change.path == ("role", "boundary") and change.before for change in pipe.changes)
+    return any(change.path == _BOUNDARY and change.before for change in pipe.changes)
 
 
 def _undoes_another_writer(world: World, pipe: Proposal) -> bool:
@@ -207,6 +208,10 @@ def recorded(pipe: Proposal, goal: Goal, past: LivePipe | None, commit: Commit |
         return replace(history, back=ALONG) if is_along and history.back == AS_CREATED else history
     # No digest covers these changes, and a stale checkout must not undo them either.
     is_unrecorded = _moves_boundary(pipe) or history.records != last.records or not last.commit
+    # A role that was missing when it was read may have been made since, with an older boundary.
+    is_unrecorded |= bool(
+        commit and commit.time > last.time and any(c.path == _BOUNDARY for c in pipe.changes)
+    )
     return _by(commit, history) if is_unrecorded else history
 
 
